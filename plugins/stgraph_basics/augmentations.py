@@ -1,0 +1,81 @@
+"""Random changes to a batch of poses. None touches a confidence's value."""
+
+import math
+
+import torch
+from torch import Generator
+
+from stgraph import Layout
+from stgraph.data import Augmentation, Poses, uniform
+from stgraph.data.normalise import rotation, transform
+from stgraph.plugin.settings import Fraction, NonNegative
+
+
+def rotate(layout: Layout, *, turn: NonNegative = 30.0, tilt: NonNegative = 15.0) -> Augmentation:
+    """Up to `turn` degrees about the vertical and `tilt` about the other axes; 2D only tilts."""
+
+    def apply(poses: Poses, generator: Generator) -> Poses:
+        points = poses.points
+        pitch, yaw, roll = uniform(points, generator, 3, len(points)) * math.radians(1)
+        matrix = rotation(roll * tilt, axis=2)
+        if points.shape[-1] == 2:
+            matrix = matrix[:, :2, :2]
+        else:
+            matrix = matrix @ rotation(pitch * tilt, axis=0) @ rotation(yaw * turn, axis=1)
+        return poses._replace(points=transform(points, matrix))
+
+    return apply
+
+
+def scale(layout: Layout, *, amount: Fraction = 0.1, shear: Fraction = 0.0) -> Augmentation:
+    """Stretch each axis by up to `amount`, and shear by up to `shear`."""
+
+    def apply(poses: Poses, generator: Generator) -> Poses:
+        points, axes = poses.points, poses.points.shape[-1]
+        identity = torch.eye(axes, device=points.device)
+        reach = identity * amount + (1 - identity) * shear
+        change = uniform(points, generator, len(points), axes, axes) * reach
+        return poses._replace(points=transform(points, identity + change))
+
+    return apply
+
+
+def mirror(layout: Layout, *, chance: Fraction = 0.5) -> Augmentation:
+    """Swap left and right. Not for classes that differ only by side."""
+    twins = layout.mirrored
+
+    def apply(poses: Poses, generator: Generator) -> Poses:
+        points, confidence, valid, length = poses
+        chosen = uniform(points, generator, len(points), 1, 1, 1).abs() < chance
+        flipped = torch.cat([-points[..., :1], points[..., 1:]], -1)[:, :, :, twins]
+        if confidence is not None:
+            confidence = torch.where(chosen, confidence[..., twins], confidence)
+        valid = torch.where(chosen, valid[..., twins], valid)
+        return Poses(torch.where(chosen[..., None], flipped, points), confidence, valid, length)
+
+    return apply
+
+
+def noise(layout: Layout, *, offset: NonNegative = 0.03, jitter: NonNegative = 0.0) -> Augmentation:
+    """Move each joint by up to `offset` for the whole clip, and by `jitter` in each frame."""
+
+    def apply(poses: Poses, generator: Generator) -> Poses:
+        points = poses.points
+        clips, persons, _, joints, axes = points.shape
+        points = points + offset * uniform(points, generator, clips, persons, 1, joints, axes)
+        if jitter:
+            points = points + jitter * uniform(points, generator, *points.shape)
+        return poses._replace(points=points)
+
+    return apply
+
+
+def drop_joints(layout: Layout, *, chance: Fraction = 0.05) -> Augmentation:
+    """Lose each joint for the whole clip, as an occlusion would."""
+
+    def apply(poses: Poses, generator: Generator) -> Poses:
+        clips, persons, _, joints = poses.valid.shape
+        kept = uniform(poses.points, generator, clips, persons, 1, joints).abs() >= chance
+        return poses._replace(valid=poses.valid & kept)
+
+    return apply

@@ -1,0 +1,1 @@
+"""The wiring behind the public functions. The `stgraph` package exports them lazily."""

@@ -1,0 +1,24 @@
+"""The `stgraph` command. A subcommand imports torch only when it runs."""
+
+from typing import Any
+
+import click
+
+import stgraph
+from stgraph.cli.plugins import plugins
+from stgraph.cli.run import run
+from stgraph.errors import StgraphError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except StgraphError as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_Commands, commands=[run, plugins], context_settings={"max_content_width": 100})
+@click.version_option(stgraph.__version__)
+def main() -> None:
+    """Action recognition from skeleton sequences."""

@@ -1,0 +1,54 @@
+"""Taking position, size and facing out of a batch of poses."""
+
+import torch
+from torch import Tensor
+
+from stgraph.data.poses import Poses
+from stgraph.graph import Topology
+
+_BONES_A_UNIT = 4  # Makes a body about two units tall, whatever it was measured in.
+
+
+def normalise(poses: Poses, observed: int, topology: Topology, align: bool) -> Poses:
+    """Centre each clip on its main person, scale it by bone length and, with `align`, turn it.
+
+    Only the first `observed` frames are measured, so later ones cannot leak into them.
+    """
+    points, valid = poses.points[:, :, :observed], poses.valid[:, :, :observed]
+    clips = torch.arange(len(points), device=points.device)
+    main = valid.any(3).any(2).float().argmax(1)  # The first who is there: they come best first.
+    points, valid = points[clips, main], valid[clips, main]  # [clips, frames, joints, ...]
+    centre = _mean(points, valid)
+    source, target = topology.edges["joint", "link", "joint"]
+    bones = (points[:, :, source] - points[:, :, target]).norm(dim=-1, keepdim=True)
+    size = _BONES_A_UNIT * _mean(bones, valid[:, :, source] & valid[:, :, target])
+    reach = _mean(points.norm(dim=-1, keepdim=True), valid)  # For a person with no whole bone.
+    size = torch.where(size > 1e-6 * reach, size, reach).clamp(min=1e-20)
+    moved = (poses.points - centre[:, None, None, None]) / size[:, None, None, None]
+    if align and points.shape[-1] == 3 and topology.layout.pairs:
+        left, right = map(list, zip(*topology.layout.pairs, strict=True))
+        across = points[:, :, left] - points[:, :, right]
+        x, _, z = _mean(across, valid[:, :, left] & valid[:, :, right]).unbind(-1)
+        moved = transform(moved, rotation(torch.atan2(z, x), axis=1))
+    return poses._replace(points=torch.where(poses.valid[..., None], moved, 0))
+
+
+def rotation(angle: Tensor, axis: int) -> Tensor:
+    """Right-handed turns about one axis: [clips] radians to [clips, 3, 3]."""
+    a, b = (axis + 1) % 3, (axis + 2) % 3
+    matrix = angle.new_zeros(len(angle), 3, 3)
+    matrix[:, axis, axis] = 1
+    matrix[:, a, a] = matrix[:, b, b] = angle.cos()
+    matrix[:, b, a], matrix[:, a, b] = angle.sin(), -angle.sin()
+    return matrix
+
+
+def transform(points: Tensor, matrix: Tensor) -> Tensor:
+    """Apply each clip's matrix [clips, d, d] to its points [clips, ..., d]."""
+    return (points.flatten(1, -2) @ matrix.mT).view_as(points)
+
+
+def _mean(values: Tensor, valid: Tensor) -> Tensor:
+    """[clips, frames, items, channels] to [clips, channels], over the valid entries."""
+    total = torch.where(valid[..., None], values, 0).sum((1, 2))
+    return total / valid.sum((1, 2)).clamp(min=1)[:, None]

@@ -1,0 +1,54 @@
+"""A batch of sampled clips as tensors, and the contract of an augmentation."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Batch
+
+from stgraph.graph import Topology, batch_from_tensors
+
+
+class Poses(NamedTuple):
+    """Clips of equal frames, with y up. Only `valid` says what is there: zeros mean nothing.
+
+    Shapes:
+        points: [clips, persons, frames, joints, 2 or 3]
+        confidence, valid: [clips, persons, frames, joints]
+        length: [clips], the observed frames before padding
+    """
+
+    points: Tensor
+    confidence: Tensor | None
+    valid: Tensor
+    length: Tensor
+
+    def frames(self, start: int | None, stop: int | None) -> "Poses":
+        confidence = None if self.confidence is None else self.confidence[:, :, start:stop]
+        valid = self.valid[:, :, start:stop]
+        return Poses(self.points[:, :, start:stop], confidence, valid, self.length)
+
+    def graph(self, topology: Topology, slots: int | None = None) -> Batch:
+        """The batch of graphs. `slots` is how many persons each clip counts as padded to."""
+        clips, persons = self.valid.shape[:2]
+        graph = batch_from_tensors(
+            self.points.flatten(0, 1),
+            None if self.confidence is None else self.confidence.flatten(0, 1),
+            self.valid.flatten(0, 1),
+            self.length.new_full((clips,), persons),
+            topology,
+            self.length,
+        )
+        if slots is not None:
+            graph.num_slots = graph.num_persons.clamp(min=slots)
+        return graph
+
+
+# Returns new tensors, and draws all its randomness from the generator, which is on the CPU.
+Augmentation: TypeAlias = Callable[[Poses, torch.Generator], Poses]
+
+
+def uniform(like: Tensor, generator: torch.Generator, *shape: int) -> Tensor:
+    """Draws from -1 to 1, on the device of `like`."""
+    return (torch.rand(shape, generator=generator) * 2 - 1).to(like.device, non_blocking=True)

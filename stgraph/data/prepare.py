@@ -1,0 +1,133 @@
+"""What is done to a clip once, before it is stored: people, axes, joints and packing."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stgraph.data.input import Form, InputSpec, Profile
+from stgraph.errors import StgraphError
+from stgraph.plugin import default_registry
+from stgraph.skeleton import Clip, convert_layout
+from stgraph.skeleton.clip import Floats
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A clip as its present people alone, with NaN for a missing joint.
+
+    Shapes:
+        rows: [person-frames, joints, channels]
+        table: [frames, persons], each one's row counted from 1, or 0 when absent
+    """
+
+    rows: Floats
+    table: NDArray[np.int32]
+    form: Form
+    fps: float | None
+    persons_left_out: int
+    missing: float  # The share of the present people's joints that was not seen.
+    digest: int  # Equal for clips with equal coordinates.
+
+
+class Preparer:
+    """Prepares clips for one `InputSpec`: in `form`, or else each in its own."""
+
+    def __init__(self, spec: InputSpec, form: Form | None = None) -> None:
+        self.persons, self.form = spec.persons, form
+        self.profile: Profile | None = None
+        if spec.profile:
+            self.profile = default_registry().build("profile", spec.profile)
+
+    @property
+    def as_listed(self) -> bool:
+        return self.profile is not None and self.profile.as_listed
+
+    def __call__(self, clip: Clip) -> Prepared | None:
+        """None when the clip holds nobody."""
+        if self.form is not None:
+            clip = convert_layout(clip, self.form.layout)
+        if not clip.valid.any():
+            return None
+        digest = _digest(clip)
+        if self.profile is not None:
+            present = int(clip.valid.any((1, 2)).sum())
+            clip = self.profile(clip)
+            slots = [[person] for person in range(clip.persons)]
+            left_out = max(present - clip.persons, 0)
+        else:
+            slots, left_out = main_people(clip, self.persons)
+        rows, table = _pack(clip, slots, trim=self.profile is None)
+        form = self.form or Form.of(clip)
+        rows = _conform(rows, clip, form, turn=self.profile is None)
+        missing = float(np.isnan(rows[..., 0]).mean()) if len(rows) else 1.0
+        return Prepared(rows, table, form, clip.fps, left_out, missing, digest)
+
+
+def main_people(clip: Clip, count: int) -> tuple[list[list[int]], int]:
+    """The persons for each of at most `count` slots, best seen first, and how many got none.
+
+    With more persons than slots, those who are never there at the same time share a slot: a
+    tracker often gives one person a new identity.
+    """
+    weight = clip.valid if clip.confidence is None else np.where(clip.valid, clip.confidence, 0)
+    score = weight.sum((1, 2))
+    ranked = [int(person) for person in np.argsort(-score, kind="stable") if score[person] > 0]
+    if len(ranked) <= count:
+        return [[person] for person in ranked], 0
+    present = clip.valid.any(2)
+    first, stop = present.argmax(1), clip.frames - present[:, ::-1].argmax(1)
+    slots: list[list[int]] = [[] for _ in range(count)]
+    for person in ranked:
+        for slot in slots:
+            if all(stop[other] <= first[person] or stop[person] <= first[other] for other in slot):
+                slot.append(person)
+                break
+    return [slot for slot in slots if slot], len(ranked) - sum(map(len, slots))
+
+
+def _pack(clip: Clip, slots: list[list[int]], trim: bool) -> tuple[Floats, NDArray[np.int32]]:
+    present = clip.valid.any(2)
+    who = np.full((clip.frames, len(slots)), -1)
+    for slot, persons in enumerate(slots):
+        for person in persons:
+            who[present[person], slot] = person
+    frame, slot_of = np.nonzero(who >= 0)
+    index = who[frame, slot_of], frame
+    rows: NDArray[Any] = clip.keypoints[index]
+    if clip.confidence is not None:
+        rows = np.concatenate([rows, clip.confidence[index][..., None]], -1)
+    rows = rows.astype(np.float32, copy=False)
+    rows[~clip.valid[index]] = np.nan
+    table = np.zeros(who.shape, np.int32)
+    table[frame, slot_of] = np.arange(1, len(frame) + 1)
+    return rows, table[frame[0] : frame[-1] + 1] if trim else table
+
+
+def _conform(rows: Floats, clip: Clip, form: Form, turn: bool) -> Floats:
+    """Turn y up, and keep the channels of `form`."""
+    if clip.dimensions < form.dimensions:
+        raise StgraphError("the clip is 2D, but the model takes 3D keypoints")
+    if turn and clip.up == "-y":
+        rows[..., 1 : clip.dimensions] *= -1  # Half a turn about x, so left stays left.
+    elif turn and clip.up == "z" and clip.dimensions == 3:
+        rows[..., 1:3] = rows[..., [2, 1]] * np.array([1, -1], np.float32)
+    if Form.of(clip) == form:
+        return rows
+    channels = [rows[..., : form.dimensions]]
+    if form.confidence:
+        channels.append(rows[..., :1] * 0 + 1 if clip.confidence is None else rows[..., -1:])
+    return np.concatenate(channels, -1)
+
+
+def _digest(clip: Clip) -> int:
+    """A hash of the seen coordinates, whatever the order of the persons."""
+    present = clip.valid.any(2)
+    persons = []
+    for keypoints, valid, frames in zip(clip.keypoints, clip.valid, present, strict=True):
+        if frames.any():
+            seen = keypoints if valid.all() else keypoints[frames][valid[frames]]
+            persons.append(hashlib.sha256(np.ascontiguousarray(seen, np.float32).data).digest())
+    return int.from_bytes(hashlib.sha256(b"".join(sorted(persons))).digest()[:8], signed=True)

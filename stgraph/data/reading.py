@@ -1,0 +1,177 @@
+"""Reading a clip with whichever registered reader takes it."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from stgraph.data.files import File, children
+from stgraph.data.limits import MAX_COORDINATE, check_limit
+from stgraph.data.reader import Reader, ReadOptions
+from stgraph.errors import StgraphError
+from stgraph.plugin import Component, default_registry
+from stgraph.plugin.settings import convert_settings
+from stgraph.skeleton import Clip, LayoutLike, Up, convert_layout, get_layout
+
+_HEAD_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class Recording:
+    """One clip on disk: a file, or the per-frame files that one `reader` joins."""
+
+    name: str
+    files: tuple[File, ...]
+    reader: str | None = None
+
+    def read(self, options: ReadOptions) -> tuple[Clip, str]:
+        """The clip, and the name of its format."""
+        if self.reader is not None:
+            name, clip = self.reader, _readers()[self.reader].read_frames(self.files, options)
+        else:
+            name = _format_of(self.files[0])
+            clip = _readers()[name].read(self.files[0], options)
+        return apply_options(clip, options), name
+
+
+def read(
+    path: str | os.PathLike[str],
+    layout: LayoutLike | None = None,
+    *,
+    fps: float | None = None,
+    up: Up | None = None,
+    third: Literal["depth", "confidence"] | None = None,
+) -> Clip:
+    """Read one clip from a file, or from a folder of per-frame files.
+
+    `layout` names the joints of a file that does not; a file that does is converted to it. `fps`
+    is for files that record no rate, and `third` says what an array's third channel holds.
+    """
+    options = read_options(layout, fps, up, third)
+    found = recordings_at(Path(path))
+    if len(found) != 1:
+        names = ", ".join(Path(recording.name).name for recording in found[:5])
+        raise StgraphError(
+            f"{path} holds {len(found)} clips ({names}), not one. Name one, as in {found[0].name}."
+        )
+    with naming(found[0].name):
+        return found[0].read(options)[0]
+
+
+def read_options(
+    layout: LayoutLike | None = None,
+    fps: float | None = None,
+    up: str | None = None,
+    third: str | None = None,
+) -> ReadOptions:
+    if fps is not None and not 0 < fps < float("inf"):
+        raise StgraphError(f"The frame rate must be positive, not {fps}.")
+    checked = convert_settings({"fps": fps, "up": up, "third": third}, ReadOptions)
+    return ReadOptions(
+        None if layout is None else get_layout(layout), checked.fps, checked.up, checked.third
+    )
+
+
+def apply_options(clip: Clip, options: ReadOptions) -> Clip:
+    """What holds for a clip of any format: the user's layout, rate and up axis, and the limits."""
+    if not np.abs(clip.keypoints).max(initial=0) <= MAX_COORDINATE:
+        largest = np.abs(clip.keypoints[clip.valid]).max(initial=0)  # Missing joints hold anything.
+        check_limit("a coordinate", largest, MAX_COORDINATE)
+    if options.layout is not None:
+        clip = convert_layout(clip, options.layout)
+    if (clip.fps is None and options.fps) or options.up:
+        clip = replace(clip, fps=clip.fps or options.fps, up=options.up or clip.up)
+    return clip
+
+
+def recordings_at(path: Path) -> list[Recording]:
+    """The clips that `path` names: a file, those directly in a folder, or `folder/clip-name`."""
+    if path.is_file():
+        return [Recording(str(path), (File(path),))]
+    folder = path if path.is_dir() else path.parent
+    files = (
+        [File(child) for child in children(folder) if child.is_file()] if folder.is_dir() else []
+    )
+    found = group_recordings(filter(has_reader, files))
+    if not path.is_dir():
+        found = [recording for recording in found if recording.name == str(path)]
+    elif len(found) == 1 and found[0].reader is not None:
+        found = [replace(found[0], name=str(path))]
+    if not found:
+        cause = "the folder holds no keypoint file" if path.is_dir() else "no such file or folder"
+        raise StgraphError(f"{path}: {cause}")
+    return found
+
+
+def has_reader(file: File) -> bool:
+    return any(file.suffix in reader.suffixes for reader in _readers().values())
+
+
+def group_recordings(files: Iterable[File]) -> list[Recording]:
+    """Each file as a recording, except that per-frame files are joined by their clip's name."""
+    readers = _readers()
+    groups: dict[tuple[str, str | None], list[File]] = {}
+    for file in files:
+        key: tuple[str, str | None] = (str(file), None)
+        for name, reader in readers.items():
+            if file.suffix in reader.suffixes and (frame := reader.frame_of(file)):
+                key = (str(Path(key[0]).parent / frame[0]), name)
+                break
+        groups.setdefault(key, []).append(file)
+    return [Recording(name, tuple(group), reader) for (name, reader), group in groups.items()]
+
+
+def cause_of(error: Exception) -> str:
+    """One line that says why a file could not be read."""
+    if isinstance(error, StgraphError):
+        return str(error)
+    if isinstance(error, UnicodeDecodeError):
+        return f"it is not UTF-8 text (byte {error.start}): save it as UTF-8"
+    if isinstance(error, RecursionError):
+        return "it is nested too deeply"
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    return f"it is malformed ({type(error).__name__}: {str(error).partition(chr(10))[0][:200]})"
+
+
+@contextmanager
+def naming(file: object) -> Iterator[None]:
+    """Turn whatever goes wrong while reading `file` into one line that names it."""
+    try:
+        yield
+    except Exception as error:
+        raise StgraphError(f"{file}: {cause_of(error)}") from error
+
+
+def _format_of(file: File) -> str:
+    readers = {name: r for name, r in _readers().items() if file.suffix in r.suffixes}
+    if not readers:
+        known = sorted({suffix for reader in _readers().values() for suffix in reader.suffixes})
+        raise StgraphError(f"no reader takes this kind of file; they take {', '.join(known)}")
+    with file.open() as stream:
+        head = stream.read(_HEAD_BYTES)
+    if not head.strip():
+        raise StgraphError("the file is empty")
+    for name, reader in readers.items():
+        if reader.claims(head):
+            return name
+    file.read_text()
+    raise StgraphError(
+        f"it is cut short, or holds no keypoints in a known format (tried {', '.join(readers)})"
+    )
+
+
+def _readers() -> dict[str, Reader]:
+    return _build_readers(tuple(default_registry().components("reader")))
+
+
+@cache
+def _build_readers(components: tuple[Component, ...]) -> dict[str, Reader]:
+    """Readers that look at a file's head come before those that take any with their suffix."""
+    readers = {component.name: component.build() for component in components}
+    return dict(sorted(readers.items(), key=lambda item: type(item[1]).claims is Reader.claims))

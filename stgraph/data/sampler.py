@@ -1,0 +1,68 @@
+"""From packed clips to normalised poses on a device, a batch at a time."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from stgraph.data.input import InputSpec
+from stgraph.data.normalise import normalise
+from stgraph.data.packed import PackedClips
+from stgraph.data.poses import Poses
+from stgraph.data.timing import Fractions, sample_positions
+from stgraph.graph import get_topology
+
+_RESIDENT_SHARE = 0.4  # Of a GPU's free memory, that the clips may take to live there.
+_ROWS_A_COPY = 1 << 18
+
+
+class Sampler:
+    def __init__(self, clips: PackedClips, spec: InputSpec, device: torch.device) -> None:
+        self.clips, self.spec, self.device = clips, spec, device
+        self.topology = get_topology(clips.form.layout, spec.bones, device)
+        self._resident: Tensor | None = None
+
+    def keep_on_device(self) -> None:
+        """Copy all the clips to the GPU, if there is one and they fit."""
+        rows = self.clips.rows
+        if self.device.type != "cuda":
+            return
+        if rows.nbytes < _RESIDENT_SHARE * torch.cuda.mem_get_info(self.device)[0]:
+            self._resident = torch.empty(rows.shape, device=self.device)
+            for start in range(0, len(rows), _ROWS_A_COPY):
+                piece = slice(start, start + _ROWS_A_COPY)
+                self._resident[piece] = torch.tensor(rows[piece])
+
+    def poses(
+        self,
+        clips: NDArray[np.int64],
+        start: Fractions = 0.0,
+        stop: Fractions = 1.0,
+        horizon: int = 0,
+    ) -> Poses:
+        """Those clips between two fractions of their lengths, with `horizon` future frames."""
+        lengths = self.clips.extents["frames"][clips]
+        at, length = sample_positions(lengths, self.spec, start, stop, horizon)
+        before, after = (
+            self._rows(self.clips.row_numbers(clips, frames.astype(np.int64)))
+            for frames in (np.floor(at), np.ceil(at))
+        )
+        weight = self._send((at % 1).astype(np.float32))[:, None, :, None, None]
+        values = torch.lerp(before, after, weight)
+        # Next to a gap there is nothing to interpolate with, and the nearer frame decides.
+        values = torch.where(values.isnan(), torch.where(weight < 0.5, before, after), values)
+        valid, values = ~values[..., 0].isnan(), values.nan_to_num()
+        form = self.clips.form
+        confidence = values[..., -1] if form.confidence else None
+        poses = Poses(values[..., : form.dimensions], confidence, valid, self._send(length))
+        if self.spec.normalise:
+            poses = normalise(poses, self.spec.frames, self.topology, self.spec.align)
+        return poses
+
+    def _rows(self, numbers: NDArray[np.int64]) -> Tensor:
+        if self._resident is not None:
+            return self._resident[self._send(numbers)]
+        return self._send(self.clips.rows.take(numbers, 0))
+
+    def _send(self, array: NDArray[np.generic]) -> Tensor:
+        return torch.from_numpy(array).to(self.device, non_blocking=True)

@@ -1,0 +1,26 @@
+"""The `[data]` table of a run's settings."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from stgraph.plugin.settings import Positive, Whole
+
+
+class DataSettings(Struct, frozen=True):
+    """Where the clips are, how they are read, and how they are split."""
+
+    root: str | None = None
+    protocol: str | None = None
+    layout: str | None = None
+    fps: Positive | None = None
+    up: Literal["y", "-y", "z"] | None = None
+    third: Literal["depth", "confidence"] | None = None
+    skip_bad_files: bool = False
+    folds: Annotated[int, Meta(ge=2, le=1000)] = 5
+    fold: Whole = 0
+    validation: Annotated[float, Meta(ge=0, le=0.5)] = 0.0
+
+    def __post_init__(self) -> None:
+        if self.fold >= self.folds:
+            raise ValueError(f"fold must be from 0 to {self.folds - 1}")

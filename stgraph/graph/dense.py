@@ -1,0 +1,118 @@
+"""A batch of graphs lowered to plain tensors, which dense layers, compilers and exporters take."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch_geometric.data import HeteroData
+
+from stgraph.errors import StgraphError
+from stgraph.graph.topology import EDGE_TYPES, SCALES, EdgeType, Topology
+from stgraph.skeleton import BUILT_IN
+
+
+class Scale(NamedTuple):
+    """One scale of a batch.
+
+    Shapes:
+        x: [persons, nodes, frames, channels]
+        valid: [persons, nodes, frames]
+        links: [1, targets, sources], or [persons, ...] when persons differ in their edges
+    """
+
+    x: Tensor
+    valid: Tensor
+    links: Tensor
+
+    def strided(self, x: Tensor, stride: int = 1) -> "Scale":
+        """This scale with new features, which have one frame for each `stride` of the old ones."""
+        if stride == 1:
+            return Scale(x, self.valid, self.links)
+        valid = functional.max_pool1d(self.valid.float(), 2 * stride - 1, stride, stride - 1)
+        return Scale(x, valid > 0, self.links)
+
+    def edge_index(self) -> Tensor:
+        """The links as PyG edges between the rows of `x.flatten(0, 1)`: [2, edges]."""
+        persons, nodes = self.x.shape[:2]
+        person, target, source = self.links.expand(persons, -1, -1).nonzero().T
+        return torch.stack([source, target]) + person * nodes
+
+
+class DenseGraph(NamedTuple):
+    """The three scales, the edges between them, and who belongs to which clip.
+
+    Shapes:
+        joint_to_bone, ...: [1 or persons, targets, sources]
+        clip: [persons]
+        slots, length: [clips]
+    """
+
+    joint: Scale
+    bone: Scale
+    part: Scale
+    joint_to_bone: Tensor
+    bone_to_joint: Tensor
+    bone_to_part: Tensor
+    part_to_bone: Tensor
+    clip: Tensor
+    slots: Tensor
+    length: Tensor
+
+
+def lower(graph: HeteroData, topology: Topology, *, strict: bool = True) -> DenseGraph:
+    """View a graph or a batch as dense tensors. Features are not copied.
+
+    With `strict`, edges that dense layers cannot honour are refused rather than left out.
+    """
+    clip = torch.repeat_interleave(graph.num_persons)
+    _check_nodes(graph, topology, len(clip))
+    if strict and (foreign := set(graph.edge_types) - set(EDGE_TYPES)):
+        raise _cannot_honour(f"edges of type {min(foreign)}")
+    edges = [_adjacency(graph, kind, topology, len(clip), strict) for kind in EDGE_TYPES]
+    scales = []
+    for scale, links in zip(SCALES, edges, strict=False):
+        shape = (len(clip), len(topology.nodes[scale]))
+        store = graph[scale]
+        scales.append(Scale(store.x.unflatten(0, shape), store.valid.unflatten(0, shape), links))
+    return DenseGraph._make([*scales, *edges[len(SCALES) :], clip, graph.num_slots, graph.length])
+
+
+def _check_nodes(graph: HeteroData, topology: Topology, persons: int) -> None:
+    expected = topology.layout.name
+    for name in {graph.layout} if isinstance(graph.layout, str) else set(graph.layout):
+        if name != expected and name in BUILT_IN and expected in BUILT_IN:
+            raise StgraphError(f"The graph has layout {name}, but the model takes {expected}.")
+    for scale in SCALES:
+        found, nodes = len(graph[scale].x), len(topology.nodes[scale])
+        if found != persons * nodes:
+            raise StgraphError(
+                f"The graph has {found} {scale} nodes for {persons} persons, but the model takes "
+                f"{nodes} a person. Build it with the model's layout ({expected}) and bones."
+            )
+
+
+def _adjacency(
+    graph: HeteroData, edge_type: EdgeType, topology: Topology, persons: int, strict: bool
+) -> Tensor:
+    x = graph["joint"].x
+    sources, targets = (len(topology.nodes[scale]) for scale in edge_type[::2])
+    matrix = x.new_zeros(max(persons, 1), targets, sources)
+    if edge_type not in graph.edge_types:
+        return matrix[:1]
+    store = graph[edge_type]
+    source, target = store.edge_index
+    inside = source // sources == target // targets
+    if strict and not inside.all():
+        raise _cannot_honour(f"{edge_type} edges between two persons")
+    if strict and (extra := {"edge_weight", "edge_attr"} & set(store.keys())):
+        raise _cannot_honour(f"the {min(extra)} of {edge_type}")
+    matrix.view(-1).index_add_(0, target * sources + source % sources, inside.to(matrix))
+    return matrix[:1] if torch.equal(matrix[1:], matrix[:-1]) else matrix
+
+
+def _cannot_honour(what: str) -> StgraphError:
+    return StgraphError(
+        f"Dense layers cannot honour {what}. Use an encoder that works on the HeteroData "
+        "with MessagePassing (takes_hetero_data = True)."
+    )

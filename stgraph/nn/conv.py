@@ -1,0 +1,91 @@
+"""Convolutions along time, each node on its own."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from stgraph.nn.contracts import BlockSpec
+from stgraph.nn.norm import BatchNorm, channels_first, channels_last
+
+
+class Conv(nn.Module):
+    """A convolution along time, pointwise by default, with BatchNorm after it if `norm`.
+
+    Shapes:
+        x: [persons, nodes, frames, in_channels]
+        returns: [persons, nodes, ceil(frames / stride), out_channels]
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel: int = 1,
+        stride: int = 1,
+        dilation: int = 1,
+        norm: bool = False,
+    ) -> None:
+        super().__init__()
+        if kernel % 2 == 0:
+            raise ValueError(f"a temporal kernel must be odd, not {kernel}")
+        self.stride, self.dilation, self.padding = stride, dilation, dilation * (kernel // 2)
+        self.weight, self.bias = conv_parameters(in_channels, out_channels, (1, kernel))
+        self.norm = BatchNorm(out_channels) if norm else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = functional.conv2d(
+            channels_first(x),
+            self.weight,
+            self.bias,
+            (1, self.stride),
+            (0, self.padding),
+            (1, self.dilation),
+        )
+        return channels_last(y) if self.norm is None else self.norm(channels_last(y))
+
+    def fold(self) -> None:
+        """Merge the BatchNorm into the weights. `freeze` calls this."""
+        if self.norm is not None:
+            scale, shift = self.norm.scale_and_shift()
+            self.weight.mul_(scale[:, None, None, None])
+            self.bias.mul_(scale).add_(shift)
+            self.norm = None
+
+
+class DilatedBranches(nn.Module):
+    """Consecutive groups of `widths` channels, each through its own 3-tap dilated convolution."""
+
+    def __init__(self, widths: Sequence[int], dilations: Sequence[int], stride: int = 1) -> None:
+        super().__init__()
+        self.widths = list(widths)
+        self.branches = nn.ModuleList(
+            Conv(width, width, 3, stride, dilation)
+            for width, dilation in zip(widths, dilations, strict=True)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        groups = x.split(self.widths, -1)
+        return torch.cat(
+            [conv(group.contiguous()) for conv, group in zip(self.branches, groups, strict=True)],
+            -1,
+        )
+
+
+def shortcut(spec: BlockSpec) -> nn.Module | None:
+    """ST-GCN's residual: none in the first block, else the identity wherever shapes allow it."""
+    if spec.first:
+        return None
+    if spec.in_channels == spec.out_channels and spec.stride == 1:
+        return nn.Identity()
+    return Conv(spec.in_channels, spec.out_channels, stride=spec.stride, norm=True)
+
+
+def conv_parameters(
+    in_channels: int, out_channels: int, kernel: tuple[int, int]
+) -> tuple[nn.Parameter, nn.Parameter]:
+    """A weight as `nn.Conv2d` draws it, laid out channels-last, and a zero bias."""
+    weight = torch.empty(out_channels, in_channels, *kernel, memory_format=torch.channels_last)
+    bound = (in_channels * kernel[0] * kernel[1]) ** -0.5
+    return nn.Parameter(weight.uniform_(-bound, bound)), nn.Parameter(torch.zeros(out_channels))

@@ -1,0 +1,139 @@
+"""The model: an encoder, a classifier and perhaps a decoder, joined."""
+
+import copy
+from typing import NamedTuple
+
+import msgspec
+import torch
+from torch import Tensor, nn
+from torch_geometric.data import HeteroData
+
+from stgraph.data import Form, InputSpec
+from stgraph.errors import StgraphError
+from stgraph.graph import SCALES, DenseGraph, Scale, get_topology, lower
+from stgraph.nn.contracts import Classifier, Decoder, Encoder, Features
+from stgraph.nn.pooling import masked_sum
+from stgraph.nn.streams import Streams
+from stgraph.plugin import Choice
+
+
+class ModelSpec(msgspec.Struct, frozen=True, kw_only=True):
+    """All that it takes to build a model and to prepare its input."""
+
+    form: Form
+    classes: tuple[str, ...]
+    input: InputSpec
+    encoder: Choice
+    backbone: Choice
+    classifier: Choice
+    decoder: Choice = {}
+    # Compute as toolboxes that pad do: with no masks, and averaging over empty person slots.
+    padded: bool = False
+
+    @property
+    def in_channels(self) -> int:
+        return self.form.dimensions * len(self.input.streams) + self.form.confidence
+
+
+class Encoded(NamedTuple):
+    features: Features
+    graph: DenseGraph
+
+
+class Model(nn.Module):
+    """A batch of graphs, or the `DenseGraph` that `lower` makes of it, to [clips, classes].
+
+    `trained_on` holds a hash of each clip that the weights have seen. `provenance_known` is false
+    when they may have seen others.
+    """
+
+    def __init__(
+        self, spec: ModelSpec, encoder: Encoder, classifier: Classifier, decoder: Decoder | None
+    ) -> None:
+        super().__init__()
+        self.spec = spec
+        self.topology = get_topology(spec.form.layout, spec.input.bones)
+        self.streams = nn.ModuleDict(
+            {
+                scale: Streams(spec.input.streams, self.topology.nodes[scale], spec.form.dimensions)
+                for scale in (() if spec.input.streams == ("joint",) else encoder.reads)
+            }
+        )
+        self.encoder, self.classifier, self.decoder = encoder, classifier, decoder
+        self.trained_on = torch.empty(0, dtype=torch.long)
+        self.provenance_known = True
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.spec.classes
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def forward(self, graph: HeteroData | DenseGraph) -> Tensor:
+        return self.classify(self.encode(graph))
+
+    def classify(self, encoded: Encoded) -> Tensor:
+        logits: Tensor = self.classifier(self.pool(encoded))
+        return logits
+
+    def embed(self, graph: HeteroData | DenseGraph) -> Tensor:
+        """What the classifier sees: [clips, scales * channels]."""
+        return self.pool(self.encode(graph)).flatten(1)
+
+    def lower(self, graph: HeteroData) -> DenseGraph:
+        """The batch as plain tensors, which `torch.export` and `torch.compile` take."""
+        form, channels = self.spec.form, graph["joint"].x.shape[-1]
+        if channels != form.channels or (self.streams and graph.dimensions[0] != form.dimensions):
+            raise StgraphError(
+                f"The model takes {form}, but the graph has {int(graph.dimensions[0])} "
+                f"coordinates in {channels} channels."
+            )
+        return lower(graph, self.topology, strict=not self.encoder.takes_hetero_data)
+
+    def encode(self, graph: HeteroData | DenseGraph) -> Encoded:
+        dense = graph if isinstance(graph, DenseGraph) else self.lower(graph)
+        if self.spec.padded or dense.clip.shape[0] == 0:
+            dense = _with_empty_person(dense)
+        seen = dense._replace(**{name: self._input(name, getattr(dense, name)) for name in SCALES})
+        if not self.encoder.takes_hetero_data:
+            return Encoded(self.encoder(seen), dense)
+        if isinstance(graph, DenseGraph):
+            raise StgraphError("This model's encoder takes the HeteroData, not its dense form.")
+        graph = copy.copy(graph)
+        for name in SCALES:
+            scale = getattr(seen, name)
+            graph[name].x, graph[name].valid = scale.x.flatten(0, 1), scale.valid.flatten(0, 1)
+        return Encoded(self.encoder(graph), dense)
+
+    def pool(self, encoded: Encoded) -> Tensor:
+        """The mean over each clip's valid persons, joints and steps: [clips, scales, channels]."""
+        features, graph = encoded
+        valid = features.valid.flatten(1)
+        sums = torch.stack([masked_sum(x.flatten(1, 2), valid) for x in features.scales], 1)
+        clips = torch.arange(graph.slots.shape[0], device=valid.device)
+        member = (clips[:, None] == graph.clip).float()  # [clips, persons]
+        if self.spec.padded:
+            # The last person is the empty one, and stands for all of a clip's empty slots.
+            present = member[:, :-1]
+            member = torch.cat([present, (graph.slots - present.sum(1))[:, None]], 1)
+        with torch.autocast(valid.device.type, enabled=False):
+            weights = member / (member * valid.sum(1)).sum(1, keepdim=True).clamp(min=1)
+            return (weights @ sums.flatten(1).float()).unflatten(1, sums.shape[1:])
+
+    def _input(self, name: str, scale: Scale) -> Scale:
+        if name in self.streams:
+            scale = self.streams[name](scale)
+        return scale._replace(valid=torch.ones_like(scale.valid)) if self.spec.padded else scale
+
+
+def _with_empty_person(graph: DenseGraph) -> DenseGraph:
+    def extend(tensor: Tensor) -> Tensor:
+        return torch.cat([tensor, tensor.new_zeros(1, *tensor.shape[1:])])
+
+    def edges(matrix: Tensor) -> Tensor:
+        return matrix if matrix.shape[0] == 1 else torch.cat([matrix, matrix[:1]])
+
+    scales = [Scale(extend(s.x), extend(s.valid), edges(s.links)) for s in graph[:3]]
+    return DenseGraph._make([*scales, *map(edges, graph[3:7]), extend(graph.clip), *graph[8:]])

@@ -1,0 +1,59 @@
+"""Batch normalisation of features and of raw input."""
+
+import torch
+from torch import Tensor, nn
+
+from stgraph.graph import Scale
+
+
+def channels_first(x: Tensor) -> Tensor:
+    """A view as [persons, channels, nodes, frames], which convolutions read as channels-last."""
+    return x.permute(0, 3, 1, 2)
+
+
+def channels_last(x: Tensor) -> Tensor:
+    """The inverse of `channels_first`."""
+    return x.permute(0, 2, 3, 1)
+
+
+class BatchNorm(nn.BatchNorm2d):
+    """Over each channel of [persons, nodes, frames, channels]."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return channels_last(super().forward(channels_first(input)))
+
+    def scale_and_shift(self) -> tuple[Tensor, Tensor]:
+        """What it does in evaluation mode: `x * scale + shift`."""
+        assert self.running_mean is not None and self.running_var is not None
+        scale = self.weight * torch.rsqrt(self.running_var + self.eps)
+        return scale, self.bias - self.running_mean * scale
+
+
+class InputNorm(nn.BatchNorm1d):
+    """Over each node's each channel, as in ST-GCN. Invalid nodes are left out, and become zero."""
+
+    running_mean: Tensor
+    running_var: Tensor
+
+    def __init__(self, nodes: int, channels: int) -> None:
+        super().__init__(nodes * channels)
+        self.shape = (nodes, 1, channels)
+
+    def forward(self, scale: Scale) -> Scale:  # type: ignore[override]
+        valid = scale.valid[..., None]
+        x = torch.where(valid, scale.x, 0)
+        mean, variance = self.running_mean.view(self.shape), self.running_var.view(self.shape)
+        if self.training:
+            mean, variance = self._measure(x, valid)
+        gain = self.weight.view(self.shape) * torch.rsqrt(variance + self.eps)
+        return scale.strided(torch.addcmul(self.bias.view(self.shape), x - mean, gain) * valid)
+
+    def _measure(self, x: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
+        count = valid.sum((0, 2))[:, None]  # [nodes, 1, 1]
+        mean = x.sum((0, 2))[:, None] / count.clamp(min=1)
+        squares = ((x - mean) * valid).square().sum((0, 2))[:, None]
+        with torch.no_grad():
+            rate = (count > 1) * (self.momentum or 0.1)  # A node that was not seen keeps its own.
+            self.running_mean.view(self.shape).lerp_(mean, rate)
+            self.running_var.view(self.shape).lerp_(squares / (count - 1).clamp(min=1), rate)
+        return mean, squares / count.clamp(min=1)

@@ -1,0 +1,43 @@
+"""Scoring a decoder against what it hid from the encoder."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from stgraph.data import Poses
+from stgraph.graph import get_topology
+from stgraph.nn import Model
+from stgraph.nn.model import Encoded
+
+
+class Attempt(NamedTuple):
+    """One pass through encoder and decoder.
+
+    Shapes:
+        errors, baseline_errors, valid: [persons, frames, joints]
+    """
+
+    encoded: Encoded
+    errors: Tensor  # Squared distances from the target; zero where not valid.
+    baseline_errors: Tensor
+    valid: Tensor
+
+
+def attempt_pretext(model: Model, poses: Poses, generator: torch.Generator) -> Attempt:
+    """`poses` end with the future frames that the model's decoder asks for."""
+    assert model.decoder is not None
+    seen, target = model.decoder.hide(poses, generator)
+    topology = get_topology(model.spec.form.layout, model.spec.input.bones, poses.points.device)
+    graph = seen.graph(topology)
+    encoded = model.encode(graph)
+    prediction = model.decoder(*encoded)
+    persons = len(graph.track_ids)  # The model may have added an empty person after them.
+    person = encoded.graph.clip[:persons], graph.track_ids
+    valid = prediction.valid[:persons] & target.valid[person]
+    goal = torch.where(valid[..., None], target.points[person], 0)
+
+    def errors(values: Tensor) -> Tensor:
+        return torch.where(valid[..., None], values[:persons].float() - goal, 0).square().sum(-1)
+
+    return Attempt(encoded, errors(prediction.values), errors(prediction.baseline), valid)

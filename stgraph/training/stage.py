@@ -1,0 +1,96 @@
+"""The contract of a training stage, and what it is handed at each step."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch_geometric.data import Batch
+
+from stgraph.data import Augmentation, Poses
+from stgraph.data.splits import Indices
+from stgraph.nn import Loss, Model
+from stgraph.training.feed import Feed, Pool
+
+
+@dataclass(frozen=True)
+class StageSpec:
+    """`label_counts` [classes] is how many labelled clips each class has."""
+
+    model: Model
+    loss: Loss | None
+    label_counts: Tensor
+
+
+class Step:
+    """One batch of clips. All its randomness comes from `generator`, so a step can be replayed.
+
+    `labels` is [clips], and -1 for a clip without one. `progress` runs from 0 to 1 in a stage.
+    """
+
+    def __init__(
+        self, feed: Feed, positions: Indices, generator: torch.Generator, progress: float
+    ) -> None:
+        self._feed, self._positions = feed, positions
+        self.generator, self.progress = generator, progress
+        self.labels = torch.from_numpy(feed.labels[positions]).to(feed.sampler.device)
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def draw(self, count: int) -> "Step":
+        """`count` more clips, drawn from all the training clips, labelled or not."""
+        positions = torch.randint(len(self._feed.clips), (count,), generator=self.generator)
+        return Step(self._feed, positions.numpy(), self.generator, self.progress)
+
+    def poses(
+        self,
+        horizon: int = 0,
+        crop: float | None = None,
+        augmentations: Sequence[Augmentation] | None = None,
+    ) -> Poses:
+        """A fresh random view of the clips, with the run's `crop` and augmentations by default.
+
+        `horizon` more frames follow the observed ones, withheld from the ends of the clips.
+        """
+        feed = self._feed
+        size, place = torch.rand(2, len(self), generator=self.generator).double().numpy()
+        spare = (1 - (feed.crop if crop is None else crop)) * size
+        start, stop = spare * place, np.minimum(1 - spare * (1 - place), 1)
+        with torch.autocast(feed.sampler.device.type, enabled=False):
+            poses = feed.sampler.poses(feed.clips[self._positions], start, stop, horizon)
+        return self.augment(poses, feed.augmentations if augmentations is None else augmentations)
+
+    def augment(self, poses: Poses, augmentations: Sequence[Augmentation]) -> Poses:
+        with torch.autocast(poses.points.device.type, enabled=False):
+            for augmentation in augmentations:
+                poses = augmentation(poses, self.generator)
+        return poses
+
+    def graph(self, poses: Poses) -> Batch:
+        return poses.graph(self._feed.sampler.topology)
+
+
+class Stage(nn.Module):
+    """A way of training. `forward` returns `{"loss": ...}`, and any other scalars to be logged.
+
+    The loop trains the model's modules that `trains` names, and the stage's own parameters that
+    require a gradient. All of a stage's parameters and buffers are in each checkpoint.
+    """
+
+    trains: tuple[str, ...] = ("encoder", "classifier")
+    pool: Pool = "labelled"  # The clips that an epoch goes through.
+
+    def __init__(self, spec: StageSpec) -> None:
+        super().__init__()
+        self.model = spec.model
+
+    def forward(self, step: Step) -> dict[str, Tensor]:
+        raise NotImplementedError
+
+    def after_step(self, step: Step) -> None:
+        """Called when the optimiser has stepped."""
+
+    def finish(self) -> None:
+        """Called after the last step."""
