@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 from stgraph.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from stgraph.api.evaluation import evaluate as evaluate
+    from stgraph.api.loading import load as load
     from stgraph.api.models import create_loss as create_loss
     from stgraph.api.models import create_model as create_model
-    from stgraph.api.models import load as load
     from stgraph.api.training import run as run
     from stgraph.data.reading import read as read
     from stgraph.errors import StgraphError as StgraphError
@@ -24,7 +25,9 @@ __version__ = "0.1.0"
 __getattr__, __all__ = lazy_exports(
     __name__,
     {
-        "api.models": ["create_loss", "create_model", "load"],
+        "api.models": ["create_loss", "create_model"],
+        "api.loading": ["load"],
+        "api.evaluation": ["evaluate"],
         "api.training": ["run"],
         "data.reading": ["read"],
         "errors": ["StgraphError"],

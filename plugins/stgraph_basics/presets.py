@@ -7,6 +7,7 @@ from stgraph.training import DataFacts, Recipe, RecipeRequest
 
 Table = dict[str, Any]
 
+QUICK_STACK = {"name": "stack", "widths": (32, 32, 64, 128)}
 _FEWEST_CLIPS_AN_EPOCH = 256  # Smaller sets are repeated, so that they still get enough steps.
 
 

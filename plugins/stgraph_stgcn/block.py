@@ -29,5 +29,5 @@ class StgcnBlock(Backbone):
         self.shortcut = shortcut(spec)
 
     def forward(self, scale: Scale) -> Tensor:
-        y: Tensor = self.dropout(self.temporal(self.spatial(scale.x, scale.links).relu_()))
-        return (y if self.shortcut is None else y.add_(self.shortcut(scale.x))).relu_()
+        y: Tensor = self.dropout(self.temporal(self.spatial(scale.x, scale.links).relu()))
+        return (y if self.shortcut is None else y + self.shortcut(scale.x)).relu()

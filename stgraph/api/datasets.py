@@ -1,6 +1,7 @@
 """From a dataset's name or path to its store."""
 
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from stgraph.data.settings import DataSettings
 from stgraph.data.store import Store
 from stgraph.errors import StgraphError
 from stgraph.plugin import Choice, default_registry
+from stgraph.skeleton.convert import check_convertible
 
 
 def choose_dataset(name_or_path: str) -> tuple[str, str | None]:
@@ -46,7 +48,27 @@ def open_dataset(
     return dataset, open_store(dataset, choice, options, spec, form)
 
 
-def require_readable(store: Store, settings: DataSettings) -> None:
+def open_in_form(
+    choice: Choice,
+    settings: DataSettings,
+    spec: InputSpec,
+    wanted: Callable[[Form], Form],
+    download: bool = False,
+) -> tuple[Dataset, Store]:
+    """A store fit for use, in the form that is `wanted` for data of its own form."""
+    dataset, store = open_dataset(choice, settings, spec, None, download)
+    _require_readable(store, settings)
+    own = store.clips.form
+    if (form := wanted(own)) != own:
+        if own.dimensions < form.dimensions:
+            raise StgraphError(f"The weights take {form}, but the data is {own}.")
+        check_convertible(own.layout, form.layout)
+        dataset, store = open_dataset(choice, settings, spec, form)
+        _require_readable(store, settings)
+    return dataset, store
+
+
+def _require_readable(store: Store, settings: DataSettings) -> None:
     if (bad := store.unreadable) and not (settings.skip_bad_files and len(store)):
         lines = [f"{len(bad)} file{'s' * (len(bad) > 1)} could not be read:"]
         lines += [f"  {entry.name}: {entry.reason}" for entry in bad]

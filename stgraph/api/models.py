@@ -1,15 +1,12 @@
-"""Making and loading models and losses by name."""
+"""Making models and losses by name."""
 
-import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from stgraph.data import Form
 from stgraph.errors import StgraphError
 from stgraph.nn import Loss, Model
 from stgraph.nn.build import build_model
-from stgraph.nn.weights import WEIGHTS_FILE, load_model
 from stgraph.plugin import default_registry
 from stgraph.skeleton import LayoutLike, get_layout
 from stgraph.training import DataFacts
@@ -51,11 +48,3 @@ def create_loss(name: str, **settings: Any) -> Loss:
     """A function from `errors` and `valid`, both [persons, frames, joints], to one number."""
     loss: Loss = default_registry().get("loss", name).build(**settings)
     return loss
-
-
-def load(path: str | os.PathLike[str], layout: LayoutLike | None = None) -> Model:
-    """A run's model, from its folder or its weights file, in evaluation mode."""
-    file = Path(path) / WEIGHTS_FILE if Path(path).is_dir() else Path(path)
-    if not file.is_file():
-        raise StgraphError(f"{file}: no such file")
-    return load_model(file)

@@ -4,8 +4,9 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -13,7 +14,9 @@ import torch
 from lightning_fabric import Fabric
 
 from stgraph import terminal
-from stgraph.api.datasets import open_dataset, require_readable
+from stgraph.api.datasets import open_in_form
+from stgraph.api.initial import inherited_settings, initial_form, load_initial, transfer
+from stgraph.api.loading import PathLike
 from stgraph.api.outcome import conclude
 from stgraph.api.request import settings_layers
 from stgraph.api.result import Result
@@ -27,11 +30,10 @@ from stgraph.training.devices import launch
 from stgraph.training.feed import Feed, build_augmentations
 from stgraph.training.folder import RunFolder, read_json
 from stgraph.training.loop import Trainer
+from stgraph.training.memory import reuse_freed_memory
 from stgraph.training.resolve import Table, resolve
 from stgraph.training.seeding import seed_layers
 from stgraph.training.settings import Config
-
-PathLike: TypeAlias = str | os.PathLike[str]
 
 
 def run(
@@ -58,6 +60,7 @@ def run(
     out: PathLike | None = None,
     resume: bool = False,
     init: PathLike | None = None,
+    profile: str | None = None,
     skip_bad_files: bool = False,
     download: bool = False,
     quiet: bool = False,
@@ -85,9 +88,13 @@ def run(
         "runtime.devices": devices,
         "seed": seed,
         "init": init,
+        "input.profile.name": profile,
         **(set or {}),
     }
     layers = settings_layers(None if config is None else Path(config), given)
+    draft = resolve(layers, DataFacts(), epochs)
+    initial = load_initial(draft)
+    layers.insert(0, inherited_settings(draft, initial))
     draft = resolve(layers, DataFacts(), epochs)
     folder = RunFolder(Path(out)) if out else RunFolder.default(_default_name(draft), resume)
     fabric = launch(draft.runtime)
@@ -96,16 +103,20 @@ def run(
         if fabric.is_global_zero:
             folder.check_usable(resume)
         say(f"Plugin {draft.plugin}, preset {draft.preset}, on {_where(fabric)}")
-        selection, settings = _select(layers, draft, epochs, download)
-        return _train(settings, selection, folder, fabric, resume, started)
+        selection, settings = _select(layers, draft, epochs, initial, download)
+        return _train(settings, selection, initial, folder, fabric, resume, started)
 
 
 def _select(
-    layers: Sequence[Table], draft: Config, epochs: int | None, download: bool
+    layers: Sequence[Table],
+    draft: Config,
+    epochs: int | None,
+    initial: Model | None,
+    download: bool,
 ) -> tuple[Selection, Config]:
     """Read the data, then ask the recipe again, now that the data is known."""
-    dataset, store = open_dataset(draft.dataset, draft.data, draft.input, None, download)
-    require_readable(store, draft.data)
+    form = partial(initial_form, initial)
+    dataset, store = open_in_form(draft.dataset, draft.data, draft.input, form, download)
     selection = Selection.make(dataset, store, draft)
     config = resolve(layers, selection.facts, epochs)
     stored = {"persons": draft.input.persons, "profile": draft.input.profile}
@@ -116,6 +127,7 @@ def _select(
 def _train(
     config: Config,
     selection: Selection,
+    initial: Model | None,
     folder: RunFolder,
     fabric: Fabric,
     resume: bool,
@@ -123,8 +135,9 @@ def _train(
 ) -> Result:
     for line in selection.describe(config):
         say(line)
+    reuse_freed_memory()
     store = selection.store
-    model = _new_model(config, selection).to(fabric.device)
+    model = _new_model(config, selection, initial).to(fabric.device)
     sampler = Sampler(store.clips, config.input, fabric.device)
     sampler.keep_on_device()
     augmentations = build_augmentations(config.augment, store.clips.form.layout)
@@ -149,11 +162,13 @@ def _train(
     return result
 
 
-def _new_model(config: Config, selection: Selection) -> Model:
+def _new_model(config: Config, selection: Selection, initial: Model | None) -> Model:
     store = selection.store
     seed_layers(torch.device("cpu"), config.seed, "model")
     model = build_model(config.model_spec(store.clips.form, tuple(store.contents.classes)))
     model.trained_on = torch.from_numpy(np.unique(store.records["digest"][selection.clips]))
+    if initial is not None:
+        transfer(initial, model)
     return model
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 import stgraph
+from stgraph.cli.evaluate import evaluate
 from stgraph.cli.plugins import plugins
 from stgraph.cli.run import run
 from stgraph.errors import StgraphError
@@ -18,7 +19,9 @@ class _Commands(click.Group):
             raise click.ClickException(str(error)) from error
 
 
-@click.group(cls=_Commands, commands=[run, plugins], context_settings={"max_content_width": 100})
+@click.group(
+    cls=_Commands, commands=[run, evaluate, plugins], context_settings={"max_content_width": 100}
+)
 @click.version_option(stgraph.__version__)
 def main() -> None:
     """Action recognition from skeleton sequences."""

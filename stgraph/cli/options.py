@@ -65,3 +65,5 @@ download = click.option(
 skip_bad_files = click.option(
     "--skip-bad-files", is_flag=True, help="Go on without the files that cannot be read."
 )
+profile = click.option("--profile", metavar="NAME", help="Another toolbox's preprocessing.")
+classes = click.option("--classes", metavar="FILE", help="A checkpoint's class names, one a line.")

@@ -33,6 +33,7 @@ from stgraph.cli import options
 @click.option("--out", metavar="DIR", help="The run's folder. Default: a new one in runs/.")
 @click.option("--resume", is_flag=True, help="Continue the run in that folder, if there is one.")
 @click.option("--init", metavar="RUN", help="Fine-tune from a run or a checkpoint.")
+@options.profile
 @options.skip_bad_files
 @options.download
 @options.plugin_file

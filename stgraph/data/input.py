@@ -50,13 +50,8 @@ class Profile(ABC):
 
     # Whether it wants each frame's people as the file lists them, untracked.
     as_listed = False
-    # Whether its clips have a confidence.
-    confidence = False
-
-    @property
-    @abstractmethod
-    def sampling(self) -> dict[str, Any]:
-        """The `InputSpec` settings that go with it."""
+    dimensions: int  # Of the clips that it returns.
+    sampling: dict[str, Any]  # The `InputSpec` settings that go with it.
 
     @abstractmethod
     def __call__(self, clip: Clip) -> Clip:

@@ -47,11 +47,11 @@ class Preparer:
 
     def __call__(self, clip: Clip) -> Prepared | None:
         """None when the clip holds nobody."""
+        digest = _digest(clip)
         if self.form is not None:
             clip = convert_layout(clip, self.form.layout)
         if not clip.valid.any():
             return None
-        digest = _digest(clip)
         if self.profile is not None:
             present = int(clip.valid.any((1, 2)).sum())
             clip = self.profile(clip)

@@ -17,7 +17,7 @@ from stgraph.nn.contracts import (
     Loss,
     Prediction,
 )
-from stgraph.nn.conv import Conv, DilatedBranches, shortcut
+from stgraph.nn.conv import Conv, DilatedBranches, branch_widths, shortcut
 from stgraph.nn.graph_conv import GraphConv, mix_nodes
 from stgraph.nn.model import Model, ModelSpec
 from stgraph.nn.norm import BatchNorm, InputNorm
@@ -43,6 +43,7 @@ __all__ = [
     "Model",
     "ModelSpec",
     "Prediction",
+    "branch_widths",
     "masked_mean",
     "mix_nodes",
     "shortcut",

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from stgraph.errors import StgraphError
 from stgraph.nn.contracts import BlockSpec
 from stgraph.nn.norm import BatchNorm, channels_first, channels_last
 
@@ -29,7 +30,7 @@ class Conv(nn.Module):
     ) -> None:
         super().__init__()
         if kernel % 2 == 0:
-            raise ValueError(f"a temporal kernel must be odd, not {kernel}")
+            raise StgraphError(f"A temporal kernel must be odd, not {kernel}.")
         self.stride, self.dilation, self.padding = stride, dilation, dilation * (kernel // 2)
         self.weight, self.bias = conv_parameters(in_channels, out_channels, (1, kernel))
         self.norm = BatchNorm(out_channels) if norm else None
@@ -71,6 +72,14 @@ class DilatedBranches(nn.Module):
             [conv(group.contiguous()) for conv, group in zip(self.branches, groups, strict=True)],
             -1,
         )
+
+
+def branch_widths(channels: int, branches: int) -> list[int]:
+    """Equal shares of the channels, with the remainder in the first."""
+    if channels < branches:
+        raise StgraphError(f"A block with {branches} branches needs that width, not {channels}.")
+    share = channels // branches
+    return [channels - share * (branches - 1), *[share] * (branches - 1)]
 
 
 def shortcut(spec: BlockSpec) -> nn.Module | None:

@@ -38,11 +38,17 @@ def load_model(path: Path) -> Model:
     except (safetensors.SafetensorError, KeyError, msgspec.DecodeError) as error:
         raise StgraphError(f"{path} is not a whole stgraph weights file ({error}).") from None
     check_format(path, header.get("format"), WEIGHTS_FORMAT)
+    trained_on = tensors.pop(_TRAINED_ON)
+    model = restore_model(msgspec.convert(header["spec"], ModelSpec), tensors, path)
+    model.trained_on, model.provenance_known = trained_on, header["provenance_known"]
+    return model
+
+
+def restore_model(spec: ModelSpec, tensors: dict[str, torch.Tensor], path: Path) -> Model:
     with torch.random.fork_rng(devices=[]):
-        model = build_model(msgspec.convert(header["spec"], ModelSpec))
-    model.trained_on, model.provenance_known = tensors.pop(_TRAINED_ON), header["provenance_known"]
+        model = build_model(spec)
     try:
         model.load_state_dict(tensors)
     except RuntimeError as error:
-        raise StgraphError(f"{path} does not fit the installed plugins: {error}") from None
+        raise StgraphError(f"{path} does not fit the network that it describes: {error}") from None
     return model.eval()

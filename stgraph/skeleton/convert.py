@@ -36,15 +36,20 @@ def canonical_name(joint: str) -> str:
     return _SYNONYMS.get(name, name)
 
 
+def check_convertible(source: Layout, target: Layout) -> None:
+    found = zip(target.joints, _sources(source, target), strict=True)
+    if lacking := [name for name, sources in found if not sources]:
+        raise StgraphError(
+            f"layout {source} cannot be converted to {target}: it lacks {', '.join(lacking)}"
+        )
+
+
 def convert_layout(clip: Clip, target: Layout) -> Clip:
     """The clip in another layout. Refuses when a target joint cannot be had."""
     if clip.layout.joints == target.joints:
         return clip if clip.layout == target else replace(clip, layout=target)
+    check_convertible(clip.layout, target)
     sources = _sources(clip.layout, target)
-    if lacking := [name for name, found in zip(target.joints, sources, strict=True) if not found]:
-        raise StgraphError(
-            f"layout {clip.layout} cannot be converted to {target}: it lacks {', '.join(lacking)}"
-        )
     # Repeating a joint's sources up to a common count leaves their mean as it is.
     count = max(map(len, sources))
     index = np.array([found * (count // len(found)) for found in sources])  # [joints, count]
@@ -58,7 +63,7 @@ def convert_layout(clip: Clip, target: Layout) -> Clip:
 
 
 def common_layout(layouts: Sequence[Layout]) -> Layout:
-    """The joints that all of `layouts` have: one of them if possible, else a cut of the smallest."""
+    """The joints that all of `layouts` have: one of them, or else a cut of the smallest."""
     ordered = sorted(set(layouts), key=lambda layout: (layout.num_joints, layout.name))
     for candidate in ordered:
         if all(all(_sources(layout, candidate)) for layout in ordered):

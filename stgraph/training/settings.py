@@ -53,6 +53,7 @@ class Config(Struct, frozen=True, kw_only=True):
     labels: Share = 1.0
     supervised_only: bool = False
     init: str | None = None
+    importer: dict[str, Any] = {}  # Settings for reading `init`, if another toolbox wrote it.
     crop: Share = 1.0  # Training sees a random window of at least this share of each clip.
     dataset: Choice = {}
     data: DataSettings = DataSettings()

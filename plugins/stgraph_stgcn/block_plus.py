@@ -1,0 +1,63 @@
+"""The ST-GCN++ block (Duan, Wang, Chen and Lin, "PYSKL", 2022)."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from stgraph.graph import Scale
+from stgraph.nn import (
+    Backbone,
+    BatchNorm,
+    BlockSpec,
+    Conv,
+    DilatedBranches,
+    GraphConv,
+    branch_widths,
+    shortcut,
+)
+from stgraph.nn.norm import channels_first, channels_last
+from stgraph.plugin.settings import Fraction
+
+
+class SixBranches(nn.Module):
+    """Four dilated convolutions, a max-pool and a pointwise branch, side by side.
+
+    The first five begin with a 1x1 convolution, BatchNorm and ReLU, which are one layer here.
+    """
+
+    def __init__(self, channels: int, stride: int) -> None:
+        super().__init__()
+        *dilated, pooled, plain = branch_widths(channels, 6)
+        self.sizes, self.stride = [sum(dilated), pooled], stride
+        self.reduce = Conv(channels, channels - plain, norm=True)
+        self.dilated = DilatedBranches(dilated, (1, 2, 3, 4), stride)
+        self.plain = Conv(channels, plain, stride=stride)
+        self.norm = BatchNorm(channels)
+        self.mix = Conv(channels, channels, norm=True)
+
+    def forward(self, x: Tensor) -> Tensor:
+        dilated, pooled = self.reduce(x).relu().split(self.sizes, -1)
+        pooled = functional.max_pool2d(
+            channels_first(pooled.contiguous()), (1, 3), (1, self.stride), (0, 1)
+        )
+        branches = torch.cat([self.dilated(dilated), channels_last(pooled), self.plain(x)], -1)
+        mixed: Tensor = self.mix(self.norm(branches).relu())
+        return mixed
+
+
+class StgcnPlusBlock(Backbone):
+    """ST-GCN++: a freely learned graph with its own residual, then six temporal branches."""
+
+    def __init__(self, spec: BlockSpec, *, dropout: Fraction = 0.0) -> None:
+        super().__init__()
+        before, width = spec.in_channels, spec.out_channels
+        self.spatial = GraphConv(spec.nodes, before, width, "directed", "free", norm=True)
+        self.around = nn.Identity() if before == width else Conv(before, width, norm=True)
+        self.temporal = SixBranches(width, spec.stride)
+        self.dropout = nn.Dropout(0 if spec.first else dropout)
+        self.shortcut = shortcut(spec)
+
+    def forward(self, scale: Scale) -> Tensor:
+        x = (self.spatial(scale.x, scale.links) + self.around(scale.x)).relu()
+        y: Tensor = self.dropout(self.temporal(x))
+        return (y if self.shortcut is None else y + self.shortcut(scale.x)).relu()
