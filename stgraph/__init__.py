@@ -6,6 +6,8 @@ from stgraph.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from stgraph.api.evaluation import evaluate as evaluate
+    from stgraph.api.folds import cross_validate as cross_validate
+    from stgraph.api.inspection import inspect as inspect
     from stgraph.api.loading import load as load
     from stgraph.api.models import create_loss as create_loss
     from stgraph.api.models import create_model as create_model
@@ -26,6 +28,8 @@ __getattr__, __all__ = lazy_exports(
     __name__,
     {
         "api.models": ["create_loss", "create_model"],
+        "api.folds": ["cross_validate"],
+        "api.inspection": ["inspect"],
         "api.loading": ["load"],
         "api.evaluation": ["evaluate"],
         "api.training": ["run"],

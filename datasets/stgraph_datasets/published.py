@@ -18,16 +18,13 @@ def matching(root: Path, pattern: re.Pattern[str]) -> Iterator[tuple[File, re.Ma
             yield file, match
 
 
-def labelled_source(
-    file: File, label: str, split: Split, subject: str, fps: float | None
-) -> Source:
-    return Source(str(file), split, partial(_load, file, label, split, subject, fps))
+def labelled_source(file: File, label: str, split: Split, subject: str) -> Source:
+    return Source(str(file), split, partial(_load, file, label, split, subject))
 
 
 def _load(
-    file: File, label: str, split: Split, subject: str, fps: float | None, options: ReadOptions
+    file: File, label: str, split: Split, subject: str, options: ReadOptions
 ) -> list[Example]:
-    options = ReadOptions(options.layout, options.fps or fps, options.up, None, options.as_listed)
     clip, format_name = Recording(file.stem, (file,)).read(options)
     return [Example(file.stem, clip, label, split, subject, format=format_name)]
 

@@ -1,4 +1,4 @@
-"""Components that every recipe can use: an encoder, a classifier, stages and augmentations."""
+"""Components that every recipe can use: an encoder, heads, stages and augmentations."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from stgraph import hookimpl
 
 if TYPE_CHECKING:
     from stgraph.data import Augmentation
-    from stgraph.nn import Classifier, Encoder
+    from stgraph.nn import Classifier, Decoder, Encoder
     from stgraph.plugin import Register
     from stgraph.training import Stage
 
@@ -21,6 +21,13 @@ def register_encoders(register: Register[Encoder]) -> None:
 
 
 @hookimpl
+def register_decoders(register: Register[Decoder]) -> None:
+    from stgraph_basics.masked_motion import MaskedMotionDecoder
+
+    register("masked-motion", MaskedMotionDecoder)
+
+
+@hookimpl
 def register_classifiers(register: Register[Classifier]) -> None:
     from stgraph_basics.classifier import LinearClassifier
 
@@ -29,10 +36,12 @@ def register_classifiers(register: Register[Classifier]) -> None:
 
 @hookimpl
 def register_stages(register: Register[Stage]) -> None:
+    from stgraph_basics.consistency import Consistency
     from stgraph_basics.stages import SelfSupervised, Supervised
 
     register("supervised", Supervised)
     register("self-supervised", SelfSupervised)
+    register("consistency", Consistency)
 
 
 @hookimpl
@@ -41,6 +50,7 @@ def register_augmentations(register: Register[Augmentation]) -> None:
 
     register("rotate", augmentations.rotate)
     register("scale", augmentations.scale)
+    register("limbs", augmentations.limbs)
     register("mirror", augmentations.mirror)
     register("noise", augmentations.noise)
     register("drop-joints", augmentations.drop_joints)

@@ -79,3 +79,29 @@ def drop_joints(layout: Layout, *, chance: Fraction = 0.05) -> Augmentation:
         return poses._replace(valid=poses.valid & kept)
 
     return apply
+
+
+def limbs(layout: Layout, *, stretch: Fraction = 0.15, bend: NonNegative = 0.15) -> Augmentation:
+    """Another body with other habits: each bone is stretched and turned, and carries the rest."""
+    parents = list(layout.parents)
+    # above[j, b] is 1 where the bone that ends at joint b lies between joint j and the centre.
+    above = torch.zeros(len(parents), len(parents))
+    for joint in range(len(parents)):
+        bone = joint
+        while bone != parents[bone]:
+            above[joint, bone], bone = 1, parents[bone]
+
+    def apply(poses: Poses, generator: Generator) -> Poses:
+        points, valid = poses.points, poses.valid
+        clips, persons, _, joints, axes = points.shape
+        bones = (points - points[:, :, :, parents]) * (valid & valid[..., parents])[..., None]
+        lengthen = stretch * uniform(points, generator, clips, persons, 1, joints, 1)
+        change = bones * lengthen
+        turn = bend * uniform(points, generator, clips, persons, 1, joints, axes)
+        if axes == 3:
+            change = change + torch.linalg.cross(turn, bones)
+        else:
+            change = change + bones.flip(-1) * turn[..., :1] * turn.new_tensor([-1, 1])
+        return poses._replace(points=points + above.to(points) @ change)
+
+    return apply

@@ -44,5 +44,6 @@ def register_profiles(register: Register[Profile]) -> None:
 
     register("stgcn-kinetics", profiles.OfficialKinetics)
     register("stgcn-ntu", profiles.OfficialNtu)
+    register("padded", profiles.Padded)
     register("pyskl-2d", profiles.Pyskl2d)
     register("pyskl-3d", profiles.Pyskl3d)

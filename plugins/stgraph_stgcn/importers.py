@@ -51,7 +51,7 @@ def official(*, strides: Widths | None = None) -> Importer:
 
 
 def pyskl(*, strides: Widths | None = None, adaptive: Adaptive = "importance") -> Importer:
-    """ST-GCN and ST-GCN++ checkpoints of PYSKL and MMAction2. `adaptive` is their `gcn_adaptive`."""
+    """ST-GCN and ST-GCN++ of PYSKL and MMAction2. `adaptive` is their `gcn_adaptive`."""
 
     def translate(state: Mapping[str, Tensor], layout: Layout | None) -> Imported | None:
         if "backbone.gcn.0.gcn.conv.weight" not in state:

@@ -1,7 +1,7 @@
 """The official ST-GCN's and PYSKL's preprocessing, for weights that were trained with it."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +35,10 @@ class OfficialKinetics(Profile):
             points = points / np.array(size)
         elif points.max() > 4:
             raise StgraphError("it is in pixels: give the video's size, --set profile.size=[W,H]")
+        elif points.min() < -0.1:
+            raise StgraphError(
+                "it is centred already: for preprocessed arrays, use --profile padded"
+            )
         scores = _scores(clip)
         points = np.where(scores[..., None] > 0, points.astype(np.float64) - 0.5, 0)
         best = np.argsort(-scores.sum(2, np.float64), 0, kind="stable")[:2]  # In each frame anew.
@@ -54,6 +58,21 @@ class OfficialNtu(Profile):
 
     def __call__(self, clip: Clip) -> Clip:
         return _with(clip, _points(clip, self.dimensions)[:2], None)
+
+
+class Padded(Profile):
+    """Clips that are preprocessed already, such as ST-GCN's own arrays: they are only padded."""
+
+    as_listed = True
+
+    def __init__(
+        self, *, dimensions: Literal[2, 3] = 3, frames: Count = 300, persons: Count = 2
+    ) -> None:
+        self.dimensions, self.persons = dimensions, persons
+        self.sampling = {**_PADDED, "frames": frames, "persons": persons}
+
+    def __call__(self, clip: Clip) -> Clip:
+        return clip.select(list(range(min(clip.persons, self.persons))))
 
 
 class _Pyskl(Profile):

@@ -7,7 +7,6 @@ from typing import Any
 
 from stgraph.data import Dataset, DatasetRequest, Form, InputSpec, LeftOut
 from stgraph.data.cache import open_store
-from stgraph.data.reading import read_options
 from stgraph.data.settings import DataSettings
 from stgraph.data.store import Store
 from stgraph.errors import StgraphError
@@ -44,8 +43,7 @@ def open_dataset(
     dataset: Dataset = default_registry().build("dataset", choice, request)
     if settings.protocol not in (None, dataset.protocol):
         request.choose_protocol([dataset.protocol])
-    options = read_options(settings.layout, settings.fps, settings.up, settings.third)
-    return dataset, open_store(dataset, choice, options, spec, form)
+    return dataset, open_store(dataset, choice, settings.read_options(), spec, form)
 
 
 def open_in_form(
@@ -95,6 +93,10 @@ def describe_left_out(left_out: list[LeftOut]) -> list[str]:
         names = ", ".join(entry.name for entry in entries[:3]) + ", ..." * (len(entries) > 3)
         lines.append(f"Left out {len(entries)}{f' ({where})' * bool(where)}: {reason} ({names})")
     return lines
+
+
+def describe_grouping(grouped_by: list[str]) -> str:
+    return " and ".join(grouped_by) or "file (no subject or recording is known)"
 
 
 def people_left_out(store: Store) -> dict[str, int]:

@@ -1,5 +1,6 @@
 """`evaluate`: one run, or several as an ensemble, on a dataset's test clips."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,9 +12,10 @@ from numpy.typing import NDArray
 
 from stgraph import terminal
 from stgraph.api.datasets import choose_dataset, describe_left_out, open_in_form
-from stgraph.api.loading import PathLike, load_for_files, weights_file
+from stgraph.api.loading import load_for_files, weights_file
 from stgraph.api.result import Result
 from stgraph.data import Dataset, Form
+from stgraph.data.files import PathLike
 from stgraph.data.sampler import Sampler
 from stgraph.data.settings import DataSettings
 from stgraph.data.splits import Indices, make_splits
@@ -22,13 +24,12 @@ from stgraph.errors import StgraphError
 from stgraph.nn import Model
 from stgraph.nn.frozen import freeze
 from stgraph.plugin import Choice
-from stgraph.plugin.settings import convert_settings
+from stgraph.plugin.settings import convert_settings, nested
 from stgraph.training.devices import choose_device
 from stgraph.training.evaluation import score_clips
 from stgraph.training.folder import RunFolder, read_json
 from stgraph.training.memory import reuse_freed_memory
 from stgraph.training.metrics import accuracy
-from stgraph.training.resolve import nested
 from stgraph.training.settings import read_table
 
 
@@ -61,7 +62,7 @@ def evaluate(
 
     The data is the first run's own unless `dataset` is given.
     """
-    paths = list(runs) if isinstance(runs, list | tuple) else [runs]
+    paths = [runs] if isinstance(runs, str | os.PathLike) else list(runs)
     shares = np.array(weights or [1.0] * len(paths), np.float32)
     if len(shares) != len(paths) or not (shares >= 0).all() or not shares.any() or clips < 1:
         raise StgraphError(
@@ -71,10 +72,10 @@ def evaluate(
     changes = {k: str(v) if isinstance(v, Path) else v for k, v in given.items() if v is not None}
     rest = nested(set or {})
     changes |= rest.pop("data", {}) | ({"skip_bad_files": True} if skip_bad_files else {})
-    folder = RunFolder(weights_file(paths[0]).parent)  # type: ignore[arg-type]
+    folder = RunFolder(weights_file(paths[0]).parent)
     choice, settings = _data(folder, dataset, changes)
     choice |= rest.pop("dataset", {})
-    models = [load_for_files(path, settings.layout, profile, classes, rest) for path in paths]  # type: ignore[arg-type]
+    models = [load_for_files(path, settings.layout, profile, classes, rest) for path in paths]
     reuse_freed_memory()
     with terminal.quiet(quiet):
         scored = [
@@ -100,7 +101,7 @@ def evaluate(
         views=clips,
         dataset=choice["name"],
         synthetic=first.dataset.synthetic,
-        protocol=first.dataset.protocol,
+        protocol=first.store.contents.protocol,
         left_out=msgspec.to_builtins(first.store.contents.left_out),
     )
 
@@ -126,7 +127,7 @@ def _score(
         return model.spec.form
 
     dataset, store = open_in_form(choice, settings, model.spec.input, form)
-    clips = make_splits(store, settings.folds, settings.fold).test
+    clips = make_splits(store, settings).test
     if not len(clips):
         raise StgraphError("The dataset has no test clips. See `stgraph inspect`.")
     sampler = Sampler(store.clips, model.spec.input, device)

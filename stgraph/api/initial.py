@@ -8,8 +8,8 @@ from stgraph.api.loading import input_for, load_beside
 from stgraph.data import Form
 from stgraph.errors import StgraphError
 from stgraph.nn import Model
+from stgraph.plugin.settings import Table
 from stgraph.terminal import say
-from stgraph.training.resolve import Table
 from stgraph.training.settings import Config, as_table
 
 
@@ -63,9 +63,8 @@ def transfer(initial: Model, model: Model) -> None:
     model.trained_on = torch.cat([initial.trained_on, model.trained_on]).unique()
     model.provenance_known = initial.provenance_known
     head = "its classifier" if same_head else f"a new classifier for {len(new.classes)} classes"
-    say(
-        f"Initial weights: their {old.encoder['name']} encoder of {old.backbone['name']} blocks, and {head}"
-    )
+    network = f"{old.encoder['name']} encoder of {old.backbone['name']} blocks"
+    say(f"Initial weights: their {network}, and {head}")
 
 
 def _same_shapes(a: torch.nn.Module, b: torch.nn.Module) -> bool:

@@ -3,20 +3,18 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from stgraph.data import Form, InputSpec, Profile
+from stgraph.data.files import PathLike
 from stgraph.data.reading import naming
 from stgraph.errors import StgraphError, unknown
 from stgraph.nn import Model, ModelSpec
 from stgraph.nn.foreign import import_checkpoint
 from stgraph.nn.weights import WEIGHTS_FILE, load_model, restore_model
 from stgraph.plugin import Choice, default_registry
-from stgraph.plugin.settings import convert_settings
+from stgraph.plugin.settings import convert_settings, nested
 from stgraph.skeleton import LayoutLike, get_layout
-from stgraph.training.resolve import nested
-
-PathLike: TypeAlias = str | os.PathLike[str]
 
 
 def load(

@@ -8,9 +8,10 @@ from stgraph.errors import StgraphError
 from stgraph.nn import Loss, Model
 from stgraph.nn.build import build_model
 from stgraph.plugin import default_registry
+from stgraph.plugin.settings import nested
 from stgraph.skeleton import LayoutLike, get_layout
 from stgraph.training import DataFacts
-from stgraph.training.resolve import nested, resolve
+from stgraph.training.resolve import resolve
 
 
 def create_model(

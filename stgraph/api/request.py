@@ -8,8 +8,8 @@ from typing import Any
 from stgraph.api.datasets import choose_dataset
 from stgraph.errors import StgraphError
 from stgraph.plugin import default_registry
+from stgraph.plugin.settings import Table, given_settings, merge
 from stgraph.training.devices import choose_device
-from stgraph.training.resolve import Table, merge, nested
 from stgraph.training.settings import read_table
 
 _PATHS = ("init", "data.root", "data.layout")
@@ -18,7 +18,7 @@ _PATHS = ("init", "data.root", "data.layout")
 def settings_layers(file: Path | None, given: Mapping[str, Any]) -> list[Table]:
     """The file's settings, then the `given` dotted ones, with names and paths made definite."""
     from_file = _definite(read_table(file), file.parent) if file else {}
-    asked = _definite(nested({key: value for key, value in given.items() if value is not None}))
+    asked = _definite(given_settings(given))
     if "format" in from_file:
         for key in ("plugin", "preset"):
             if asked.get(key, from_file.get(key)) != from_file.get(key):
@@ -26,11 +26,11 @@ def settings_layers(file: Path | None, given: Mapping[str, Any]) -> list[Table]:
                     f"{file} holds a whole run of {key} {from_file.get(key)!r}, "
                     f"so --{key} {asked[key]} would change nothing. Leave one of them out."
                 )
-    if "name" in asked.get("dataset", {}) and "name" in from_file.get("dataset", {}):
-        if asked["dataset"]["name"] != from_file["dataset"]["name"]:
-            del from_file["dataset"]
-            for key in ("root", "protocol"):
-                from_file.get("data", {}).pop(key, None)
+    before, now = (_table(layer, "dataset").get("name") for layer in (from_file, asked))
+    if before and now and before != now:  # What described the file's dataset no longer holds.
+        del from_file["dataset"]
+        for key in ("root", "protocol"):
+            _table(from_file, "data").pop(key, None)
     chosen = merge(from_file, asked)
     for key in ("plugin", "dataset"):
         if not chosen.get(key):

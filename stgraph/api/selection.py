@@ -6,7 +6,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from stgraph.api.datasets import describe_left_out, describe_people, people_left_out
+from stgraph.api.datasets import (
+    describe_grouping,
+    describe_left_out,
+    describe_people,
+    people_left_out,
+)
 from stgraph.data import Dataset, LeftOut
 from stgraph.data.splits import Indices, Splits, draw_labelled, make_splits
 from stgraph.data.store import Store
@@ -29,8 +34,7 @@ class Selection:
 
     @classmethod
     def make(cls, dataset: Dataset, store: Store, config: Config) -> "Selection":
-        data = config.data
-        splits = make_splits(store, data.folds, data.fold, data.validation)
+        splits = make_splits(store, config.data)
         for name in ("train", "test"):
             if not len(getattr(splits, name)):
                 raise StgraphError(f"The dataset has no {name} clips. See `stgraph inspect`.")
@@ -54,11 +58,7 @@ class Selection:
 
     @property
     def left_out(self) -> list[LeftOut]:
-        reason = "it is a copy of a held-out clip, or from the same recording or subject"
-        withheld = [
-            LeftOut(self.store.names[i], "unlabelled", reason) for i in self.splits.withheld
-        ]
-        return self.store.contents.left_out + withheld
+        return self.store.contents.left_out + self.splits.withheld_entries(self.store)
 
     def record(self) -> dict[str, Any]:
         """What `split.json` holds."""
@@ -75,7 +75,7 @@ class Selection:
         left_out = self.left_out
         return {
             "synthetic": self.dataset.synthetic,
-            "protocol": self.dataset.protocol,
+            "protocol": self.store.contents.protocol,
             "split_grouped_by": self.splits.grouped_by,
             "train_clips": len(self.clips),
             "labelled_clips": self.facts.labelled_clips,
@@ -89,7 +89,7 @@ class Selection:
         contents, splits = self.store.contents, self.splits
         lines = [
             f"Data: {config.dataset['name']}{' (synthetic)' * self.dataset.synthetic}, protocol "
-            f"{self.dataset.protocol}; {contents.form}; {len(contents.classes)} classes",
+            f"{contents.protocol}; {contents.form}; {len(contents.classes)} classes",
             f"Clips: {len(self.clips)} to train on ({self.facts.labelled_clips} labelled), "
             + f"{len(splits.validation)} to validate on, " * bool(len(splits.validation))
             + f"{len(splits.test)} to test on",
@@ -98,10 +98,11 @@ class Selection:
             *describe_people(people_left_out(self.store), config.input.persons),
         ]
         if splits.grouped_by is not None:
-            lines.append(
-                f"Split: fold {config.data.fold} of {config.data.folds} is the test set, grouped by "
-                + (" and ".join(splits.grouped_by) or "file (no subject or recording is known)")
+            fold, grouping = (
+                f"{config.data.fold} of {config.data.folds}",
+                describe_grouping(splits.grouped_by),
             )
+            lines.append(f"Split: fold {fold} is the test set, grouped by {grouping}")
         tested = np.unique(self.store.records["label"][splits.test])
         if untaught := [contents.classes[label] for label in np.setdiff1d(tested, self.labels)]:
             names = ", ".join(untaught[:5]) + ", ..." * (len(untaught) > 5)

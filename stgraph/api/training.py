@@ -1,6 +1,5 @@
 """`run`: from settings to a trained model in its folder."""
 
-import os
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -16,14 +15,15 @@ from lightning_fabric import Fabric
 from stgraph import terminal
 from stgraph.api.datasets import open_in_form
 from stgraph.api.initial import inherited_settings, initial_form, load_initial, transfer
-from stgraph.api.loading import PathLike
 from stgraph.api.outcome import conclude
 from stgraph.api.request import settings_layers
 from stgraph.api.result import Result
 from stgraph.api.selection import Selection
+from stgraph.data.files import PathLike
 from stgraph.data.sampler import Sampler
 from stgraph.nn import Model
 from stgraph.nn.build import build_model
+from stgraph.plugin.settings import Table
 from stgraph.terminal import say
 from stgraph.training import DataFacts
 from stgraph.training.devices import launch
@@ -31,7 +31,7 @@ from stgraph.training.feed import Feed, build_augmentations
 from stgraph.training.folder import RunFolder, read_json
 from stgraph.training.loop import Trainer
 from stgraph.training.memory import reuse_freed_memory
-from stgraph.training.resolve import Table, resolve
+from stgraph.training.resolve import resolve
 from stgraph.training.seeding import seed_layers
 from stgraph.training.settings import Config
 
@@ -70,7 +70,7 @@ def run(
     if resume and out and not (plugin or config) and RunFolder(Path(out)).config.exists():
         config = RunFolder(Path(out)).config
     given = {
-        "plugin": plugin and os.fspath(plugin),
+        "plugin": plugin,
         "dataset.name": dataset,
         "data.root": root,
         "data.protocol": protocol,

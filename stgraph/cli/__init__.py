@@ -6,6 +6,7 @@ import click
 
 import stgraph
 from stgraph.cli.evaluate import evaluate
+from stgraph.cli.inspect import inspect
 from stgraph.cli.plugins import plugins
 from stgraph.cli.run import run
 from stgraph.errors import StgraphError
@@ -20,7 +21,9 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands, commands=[run, evaluate, plugins], context_settings={"max_content_width": 100}
+    cls=_Commands,
+    commands=[run, evaluate, inspect, plugins],
+    context_settings={"max_content_width": 100},
 )
 @click.version_option(stgraph.__version__)
 def main() -> None:

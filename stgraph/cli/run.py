@@ -33,10 +33,14 @@ from stgraph.cli import options
 @click.option("--out", metavar="DIR", help="The run's folder. Default: a new one in runs/.")
 @click.option("--resume", is_flag=True, help="Continue the run in that folder, if there is one.")
 @click.option("--init", metavar="RUN", help="Fine-tune from a run or a checkpoint.")
+@click.option("--folds", type=click.IntRange(2), help="Cross-validate: one run for each fold.")
 @options.profile
 @options.skip_bad_files
 @options.download
 @options.plugin_file
-def run(**arguments: Any) -> None:
+def run(folds: int | None, **arguments: Any) -> None:
     """Train a model and test it."""
-    stgraph.run(**arguments)
+    if folds is None:
+        stgraph.run(**arguments)
+    else:
+        stgraph.cross_validate(folds, **arguments)

@@ -15,7 +15,7 @@ from stgraph.errors import StgraphError, unknown
 from stgraph.skeleton import Clip
 
 # "any" leaves it to stgraph to put a labelled clip in the training or the test split.
-Split: TypeAlias = Literal["train", "test", "unlabelled", "any"]
+Split: TypeAlias = Literal["train", "validation", "test", "unlabelled", "any"]
 
 
 @dataclass(frozen=True)
@@ -42,11 +42,12 @@ class LeftOut(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Source:
-    """Something to read, such as a file. `load` may run in another process."""
+    """Something to read, such as a file. `load` may run in another process, unless `local`."""
 
     name: str
     split: Split
     load: Callable[[ReadOptions], Iterable[Example | LeftOut]]
+    local: bool = False  # For one that holds too many clips to be in memory together.
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ class Dataset(ABC):
     Building one must be cheap: `sources` is called only when the store has to be made.
     """
 
-    protocol = "default"
+    protocol = "default"  # `sources` may settle it, if the files must be read to know.
     synthetic = False
 
     @classmethod

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, TypeAlias
 
 from stgraph.data.limits import MAX_FILE_BYTES, check_limit
 from stgraph.errors import StgraphError
+
+PathLike: TypeAlias = str | os.PathLike[str]
 
 _CLUTTER = {"__MACOSX", "Thumbs.db", "desktop.ini", "__pycache__"}
 

@@ -48,10 +48,11 @@ class Ingestion:
         self, sources: Sequence[Source], advance: Callable[[int], None]
     ) -> Iterator[Ingested | LeftOut]:
         """Everything that `sources` hold, in their order."""
-        done, spent = 0, 0.0
+        done, spent, local = 0, 0.0, any(source.local for source in sources)
         while done < len(sources):
             pace = spent / max(done - 1, 1)
-            if spent > _SECONDS_ALONE and pace * (len(sources) - done) > _SECONDS_WORTH_WORKERS:
+            slow = spent > _SECONDS_ALONE and pace * (len(sources) - done) > _SECONDS_WORTH_WORKERS
+            if slow and not local:
                 size = max(1, int(_SECONDS_A_CHUNK / pace))
                 yield from self._in_workers(sources[done:], size, advance)
                 return

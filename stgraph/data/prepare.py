@@ -48,7 +48,7 @@ class Preparer:
     def __call__(self, clip: Clip) -> Prepared | None:
         """None when the clip holds nobody."""
         digest = _digest(clip)
-        if self.form is not None:
+        if self.form is not None and clip.valid.any():
             clip = convert_layout(clip, self.form.layout)
         if not clip.valid.any():
             return None
@@ -60,10 +60,13 @@ class Preparer:
         else:
             slots, left_out = main_people(clip, self.persons)
         rows, table = _pack(clip, slots, trim=self.profile is None)
+        fps = clip.fps
+        if self.profile is None and (step := _spacing(table)) > 1:
+            table, fps = table[::step], fps and fps / step
         form = self.form or Form.of(clip)
         rows = _conform(rows, clip, form, turn=self.profile is None)
         missing = float(np.isnan(rows[..., 0]).mean()) if len(rows) else 1.0
-        return Prepared(rows, table, form, clip.fps, left_out, missing, digest)
+        return Prepared(rows, table, form, fps, left_out, missing, digest)
 
 
 def main_people(clip: Clip, count: int) -> tuple[list[list[int]], int]:
@@ -104,6 +107,12 @@ def _pack(clip: Clip, slots: list[list[int]], trim: bool) -> tuple[Floats, NDArr
     table = np.zeros(who.shape, np.int32)
     table[frame, slot_of] = np.arange(1, len(frame) + 1)
     return rows, table[frame[0] : frame[-1] + 1] if trim else table
+
+
+def _spacing(table: NDArray[np.int32]) -> int:
+    """n, where the estimator ran on every nth frame only."""
+    occupied = np.flatnonzero(table.any(1))
+    return int(np.gcd.reduce(occupied)) if len(occupied) > 3 else 1
 
 
 def _conform(rows: Floats, clip: Clip, form: Form, turn: bool) -> Floats:

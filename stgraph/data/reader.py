@@ -1,7 +1,7 @@
 """The contract of a file reader, and the steps that readers share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import msgspec
@@ -40,6 +40,10 @@ class Reader(ABC):
 
     @abstractmethod
     def read(self, file: File, options: ReadOptions) -> Clip: ...
+
+    def read_all(self, file: File, options: ReadOptions) -> Iterator[tuple[str | None, Clip]]:
+        """For a format that may hold several clips: each with its name, or None if it is alone."""
+        yield None, self.read(file, options)
 
     def frame_of(self, file: File) -> tuple[str, int] | None:
         """For a format with a file a frame: the clip's name and the frame's number."""

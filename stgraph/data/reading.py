@@ -1,6 +1,5 @@
 """Reading a clip with whichever registered reader takes it."""
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -10,13 +9,14 @@ from typing import Literal
 
 import numpy as np
 
-from stgraph.data.files import File, children
+from stgraph.data.files import File, PathLike, children
 from stgraph.data.limits import MAX_COORDINATE, check_limit
 from stgraph.data.reader import Reader, ReadOptions
+from stgraph.data.settings import DataSettings
 from stgraph.errors import StgraphError
 from stgraph.plugin import Component, default_registry
 from stgraph.plugin.settings import convert_settings
-from stgraph.skeleton import Clip, LayoutLike, Up, convert_layout, get_layout
+from stgraph.skeleton import Clip, LayoutLike, Up, convert_layout
 
 _HEAD_BYTES = 1 << 16
 
@@ -38,9 +38,18 @@ class Recording:
             clip = _readers()[name].read(self.files[0], options)
         return apply_options(clip, options), name
 
+    def read_all(self, options: ReadOptions) -> Iterator[tuple[str, Clip, str]]:
+        """The name, the clip and the format of each clip in it."""
+        if self.reader is not None:
+            yield self.name, *self.read(options)
+            return
+        name = _format_of(self.files[0])
+        for inner, clip in _readers()[name].read_all(self.files[0], options):
+            yield self.name + (f":{inner}" if inner else ""), apply_options(clip, options), name
+
 
 def read(
-    path: str | os.PathLike[str],
+    path: PathLike,
     layout: LayoutLike | None = None,
     *,
     fps: float | None = None,
@@ -52,7 +61,8 @@ def read(
     `layout` names the joints of a file that does not; a file that does is converted to it. `fps`
     is for files that record no rate, and `third` says what an array's third channel holds.
     """
-    options = read_options(layout, fps, up, third)
+    settings = convert_settings({"fps": fps, "up": up, "third": third}, DataSettings)
+    options = settings.read_options(layout)
     found = recordings_at(Path(path))
     if len(found) != 1:
         names = ", ".join(Path(recording.name).name for recording in found[:5])
@@ -61,20 +71,6 @@ def read(
         )
     with naming(found[0].name):
         return found[0].read(options)[0]
-
-
-def read_options(
-    layout: LayoutLike | None = None,
-    fps: float | None = None,
-    up: str | None = None,
-    third: str | None = None,
-) -> ReadOptions:
-    if fps is not None and not 0 < fps < float("inf"):
-        raise StgraphError(f"The frame rate must be positive, not {fps}.")
-    checked = convert_settings({"fps": fps, "up": up, "third": third}, ReadOptions)
-    return ReadOptions(
-        None if layout is None else get_layout(layout), checked.fps, checked.up, checked.third
-    )
 
 
 def apply_options(clip: Clip, options: ReadOptions) -> Clip:

@@ -4,7 +4,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from stgraph.data.reader import ReadOptions
 from stgraph.plugin.settings import Positive, Whole
+from stgraph.skeleton import LayoutLike, get_layout
 
 
 class DataSettings(Struct, frozen=True):
@@ -19,8 +21,13 @@ class DataSettings(Struct, frozen=True):
     skip_bad_files: bool = False
     folds: Annotated[int, Meta(ge=2, le=1000)] = 5
     fold: Whole = 0
+    resplit: bool = False  # Deal all labelled clips to folds, even if the dataset came split.
     validation: Annotated[float, Meta(ge=0, le=0.5)] = 0.0
 
     def __post_init__(self) -> None:
         if self.fold >= self.folds:
             raise ValueError(f"fold must be from 0 to {self.folds - 1}")
+
+    def read_options(self, layout: LayoutLike | None = None) -> ReadOptions:
+        layout = layout or self.layout
+        return ReadOptions(get_layout(layout) if layout else None, self.fps, self.up, self.third)

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from stgraph.data.store import Store
+from stgraph.data.dataset import LeftOut
+from stgraph.data.settings import DataSettings
+from stgraph.data.store import SPLITS, Store
 from stgraph.errors import StgraphError
 
 Indices = NDArray[np.int64]
@@ -23,43 +25,36 @@ class Splits:
     withheld: Indices  # Unlabelled clips that are tied to a held-out one, and so are not used.
     grouped_by: list[str] | None  # None where the dataset came split.
 
+    def withheld_entries(self, store: Store) -> list[LeftOut]:
+        reason = "it is a copy of a held-out clip, or from the same recording or subject"
+        return [LeftOut(store.names[clip], "unlabelled", reason) for clip in self.withheld]
 
-def make_splits(store: Store, folds: int = 5, fold: int = 0, validation: float = 0) -> Splits:
+
+def make_splits(store: Store, settings: DataSettings) -> Splits:
     """Keep the dataset's own split, and divide the clips that it leaves open.
 
-    Those are dealt to `folds` with like shares of each class, and one fold is the test split.
+    Those are dealt to folds with like shares of each class, and one fold is the test split.
     Clips of one subject or recording, and identical clips, stay together. No run's seed matters.
     """
-    records = store.records
-    train, test, undecided = (store.indices(split) for split in ("train", "test", "any"))
-    unlabelled = store.indices("unlabelled")
-    tied = tie_clips(records) if len(undecided) or len(unlabelled) or validation else np.array([])
-    grouped_by = None
+    records, labels = store.records, store.records["label"]
+    train, validation, test, unlabelled, undecided = map(store.indices, SPLITS)
+    if settings.resplit:
+        undecided = np.sort(np.concatenate([train, validation, test, undecided]))
+        train = validation = test = undecided[:0]
+    if not (len(undecided) or len(unlabelled) or settings.validation):
+        return Splits(train, validation, test, unlabelled, unlabelled, None)
+    tied, grouped_by = tie_clips(records), None
     if len(undecided):
         grouped_by = [name for field, name in _TIES.items() if _ties_any(records[undecided], field)]
-        if len(test):
-            held = np.isin(tied[undecided], tied[test])
-        else:
-            free = ~np.isin(tied[undecided], tied[train])
-            held = np.zeros(len(undecided), bool)
-            held[free] = (
-                deal(tied[undecided[free]], records["label"][undecided[free]], folds) == fold
-            )
+        held = np.isin(tied[undecided], tied[test])
+        if not len(test):
+            held = deal(tied[undecided], labels[undecided], settings.folds) == settings.fold
         train, test = np.union1d(train, undecided[~held]), np.union1d(test, undecided[held])
-    checking = np.zeros(len(train), bool)
-    if validation:
-        checking = deal(tied[train], records["label"][train], max(2, round(1 / validation))) == 0
-    leaking = np.zeros(len(unlabelled), bool)
-    if len(unlabelled):
-        leaking = np.isin(tied[unlabelled], tied[np.concatenate([test, train[checking]])])
-    return Splits(
-        train[~checking],
-        train[checking],
-        test,
-        unlabelled[~leaking],
-        unlabelled[leaking],
-        grouped_by,
-    )
+    if settings.validation and not len(validation):
+        held = deal(tied[train], labels[train], round(1 / settings.validation)) == 0
+        train, validation = train[~held], train[held]
+    leaking = np.isin(tied[unlabelled], tied[np.concatenate([test, validation])])
+    return Splits(train, validation, test, unlabelled[~leaking], unlabelled[leaking], grouped_by)
 
 
 def tie_clips(records: NDArray[np.void]) -> Indices:

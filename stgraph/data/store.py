@@ -36,6 +36,7 @@ class Contents(msgspec.Struct):
 
     format: int
     form: Form | None  # None when no clip could be read.
+    protocol: str
     classes: list[str]
     formats: dict[str, int]
     left_out: list[LeftOut]

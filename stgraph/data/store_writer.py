@@ -128,6 +128,7 @@ class _Writer:
         contents = Contents(
             STORE_FORMAT,
             next(iter(self.forms), None),
+            dataset.protocol,
             classes,
             dict(self.formats),
             self.left_out,

@@ -190,7 +190,7 @@ def _check_shapes(clips: list[Tensor], topology: Topology) -> None:
             raise StgraphError(f"Keypoints must be [persons, frames, joints, 2 or 3], not {shape}.")
         if shape[2] != layout.num_joints:
             raise StgraphError(
-                f"The keypoints have {shape[2]} joints, but layout {layout} has {layout.num_joints}."
+                f"Keypoints have {shape[2]} joints, but layout {layout} has {layout.num_joints}."
             )
         if clip.shape[1:] != clips[0].shape[1:]:
             raise StgraphError(

@@ -33,6 +33,7 @@ class GraphConv(nn.Module):
     Shapes:
         x: [persons, nodes, frames, in_channels]
         links: [1 or persons, nodes, nodes]
+        extra: [persons, subsets, nodes, nodes], added to the subsets
         returns: [persons, nodes, frames, out_channels]
     """
 
@@ -62,8 +63,9 @@ class GraphConv(nn.Module):
         subsets = split_links(links, self.masks, self.partition)
         return subsets * self.edge_weight if self.edges == "scaled" else subsets + self.edge_weight
 
-    def forward(self, x: Tensor, links: Tensor) -> Tensor:
-        by_target = self.adjacency(links).transpose(1, 2)  # [., targets, subsets, sources]
+    def forward(self, x: Tensor, links: Tensor, extra: Tensor | None = None) -> Tensor:
+        adjacency = self.adjacency(links) if extra is None else self.adjacency(links) + extra
+        by_target = adjacency.transpose(1, 2)  # [., targets, subsets, sources]
         nodes, subsets = by_target.shape[1:3]
         # With each node's subsets as the rows of a small image, one convolution applies every W_k.
         gathered = mix_nodes(by_target.flatten(1, 2), x).unflatten(1, (nodes, subsets))

@@ -1,6 +1,8 @@
 """Typed settings: checking a table of values against a struct or a factory's signature."""
 
 import inspect
+import os
+import sys
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
 
@@ -11,10 +13,40 @@ from stgraph.errors import StgraphError, unknown
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Whole = Annotated[int, msgspec.Meta(ge=0)]
 Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
-Positive = Annotated[float, msgspec.Meta(gt=0)]
-NonNegative = Annotated[float, msgspec.Meta(ge=0)]
+Positive = Annotated[float, msgspec.Meta(gt=0, le=sys.float_info.max)]
+NonNegative = Annotated[float, msgspec.Meta(ge=0, le=sys.float_info.max)]
 
+Table = dict[str, Any]
 Settings = TypeVar("Settings", bound=msgspec.Struct)
+
+
+def nested(dotted: Mapping[str, Any]) -> Table:
+    """{"a.b": 1} as {"a": {"b": 1}}."""
+    table: Table = {}
+    for key, value in dotted.items():
+        for name in reversed(key.split(".")):
+            value = {name.strip(): value}
+        table = merge(table, value)
+    return table
+
+
+def merge(base: Mapping[str, Any], change: Mapping[str, Any]) -> Table:
+    merged = dict(base)
+    for name, value in change.items():
+        both_tables = isinstance(value, Mapping) and isinstance(merged.get(name), Mapping)
+        merged[name] = merge(merged[name], value) if both_tables else value
+    return merged
+
+
+def given_settings(dotted: Mapping[str, Any]) -> Table:
+    """A function's arguments as nested settings: paths as text, and None as not given."""
+    return nested(
+        {
+            key: os.fspath(value) if isinstance(value, os.PathLike) else value
+            for key, value in dotted.items()
+            if value is not None
+        }
+    )
 
 
 def settings_type(factory: Callable[..., object]) -> type[msgspec.Struct]:

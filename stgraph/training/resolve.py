@@ -8,31 +8,12 @@ import msgspec
 
 from stgraph.errors import StgraphError, unknown
 from stgraph.plugin import Choice, default_registry
-from stgraph.plugin.settings import convert_settings
+from stgraph.plugin.settings import Table, convert_settings, merge
 from stgraph.training.recipe import DataFacts, Preset, RecipeRequest
 from stgraph.training.settings import Config, as_table
 
-Table = dict[str, Any]
 SLOTS = ("encoder", "backbone", "classifier", "decoder", "loss")
 _NO_COMPONENT = "none"
-
-
-def nested(dotted: Mapping[str, Any]) -> Table:
-    """{"a.b": 1} as {"a": {"b": 1}}."""
-    table: Table = {}
-    for key, value in dotted.items():
-        for name in reversed(key.split(".")):
-            value = {name.strip(): value}
-        table = merge(table, value)
-    return table
-
-
-def merge(base: Mapping[str, Any], change: Mapping[str, Any]) -> Table:
-    merged = dict(base)
-    for name, value in change.items():
-        both_tables = isinstance(value, Mapping) and isinstance(merged.get(name), Mapping)
-        merged[name] = merge(merged[name], value) if both_tables else value
-    return merged
 
 
 def resolve(layers: Sequence[Table], facts: DataFacts, epochs: int | None = None) -> Config:

@@ -44,6 +44,11 @@ class Step:
         positions = torch.randint(len(self._feed.clips), (count,), generator=self.generator)
         return Step(self._feed, positions.numpy(), self.generator, self.progress)
 
+    def join(self, other: "Step") -> "Step":
+        """These clips and then the other's, to go through the model together."""
+        positions = np.concatenate([self._positions, other._positions])
+        return Step(self._feed, positions, self.generator, self.progress)
+
     def poses(
         self,
         horizon: int = 0,

@@ -1,7 +1,10 @@
 """Kinetics-skeleton JSON, as released with ST-GCN."""
 
+import re
+from typing import Annotated
+
 import numpy as np
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from stgraph import Clip, StgraphError
 from stgraph.data import File, Reader, ReadOptions, assemble_clip, choose_layout
@@ -15,7 +18,7 @@ class _Skeleton(Struct, gc=False):
 
 
 class _Frame(Struct, gc=False):
-    frame_index: int
+    frame_index: Annotated[int, Meta(gt=-(2**62), lt=2**62)]
     skeleton: tuple[_Skeleton, ...] = ()
 
 
@@ -30,7 +33,7 @@ class KineticsReader(Reader):
     suffixes = (".json",)
 
     def claims(self, head: bytes) -> bool:
-        return b'"frame_index"' in head or b'"data":[]' in b"".join(head[:4096].split())
+        return bool(re.search(rb'"data"\s*:\s*\[\s*(\]|\{\s*"(frame_index|skeleton)")', head))
 
     def read(self, file: File, options: ReadOptions) -> Clip:
         return read_labelled(file, options)[0]

@@ -1,0 +1,81 @@
+"""Consistency training: an averaged teacher labels clips that the student sees distorted."""
+
+import copy
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from stgraph.plugin.settings import Fraction, NonNegative, Positive
+from stgraph.training import Stage, StageSpec, Step
+from stgraph.training.feed import build_augmentations
+
+_PRIOR_MEMORY = 0.98
+_RAMP = 0.2  # The share of the stage over which the teacher's labels come to full weight.
+
+
+class Consistency(Stage):
+    """Cross-entropy on the labels, and on an averaged teacher's confident guesses for the rest.
+
+    The guesses are first reweighted so that each class gets its share of the labelled clips;
+    without that, the easy and the common classes take over.
+    """
+
+    prior: Tensor
+    guessed: Tensor
+
+    def __init__(
+        self,
+        spec: StageSpec,
+        *,
+        ratio: Positive = 1.0,
+        weight: NonNegative = 1.0,
+        threshold: Fraction = 0.7,
+        decay: Fraction = 0.98,
+        smoothing: Fraction = 0.0,
+        strong: dict[str, dict[str, Any]] | None = None,
+    ) -> None:
+        """`ratio` is unlabelled clips to labelled ones in a step. `strong` is added augmentation."""
+        super().__init__(spec)
+        self.ratio, self.weight, self.threshold = ratio, weight, threshold
+        self.decay, self.smoothing = decay, smoothing
+        self.strong = build_augmentations(strong or {}, spec.model.spec.form.layout)
+        self.teacher = copy.deepcopy(spec.model).requires_grad_(False)
+        self.register_buffer("prior", spec.label_counts / spec.label_counts.sum())
+        self.register_buffer("guessed", self.prior.clone())
+
+    def forward(self, step: Step) -> dict[str, Tensor]:
+        others = step.draw(max(1, round(self.ratio * len(step))))
+        guesses, sure = self._guess(others)
+        both = step.join(others)
+        logits = self.model(both.graph(both.augment(both.poses(), self.strong)))
+        known, unknown = logits.split([len(step), len(others)])
+        supervised = functional.cross_entropy(known, step.labels, label_smoothing=self.smoothing)
+        each = functional.cross_entropy(
+            unknown, guesses, reduction="none", label_smoothing=self.smoothing
+        )
+        consistency = (each * sure).mean()
+        return {
+            "loss": supervised + self.weight * min(1, step.progress / _RAMP) * consistency,
+            "train_accuracy": (known.argmax(1) == step.labels).float().mean(),
+            "consistency": consistency,
+            "confident": sure.float().mean(),
+        }
+
+    @torch.no_grad()
+    def _guess(self, clips: Step) -> tuple[Tensor, Tensor]:
+        plain = clips.graph(clips.poses(crop=1.0, augmentations=()))
+        scores = self.teacher.eval()(plain).float().softmax(1)
+        self.guessed.lerp_(scores.mean(0), 1 - _PRIOR_MEMORY)
+        aligned = functional.normalize(scores * self.prior / self.guessed.clamp(min=1e-8), 1)
+        confidence, guesses = aligned.max(1)
+        return guesses, confidence >= self.threshold
+
+    @torch.no_grad()
+    def after_step(self, step: Step) -> None:
+        ours, theirs = (
+            [tensor for tensor in (*m.parameters(), *m.buffers()) if tensor.is_floating_point()]
+            for m in (self.teacher, self.model)
+        )
+        torch._foreach_lerp_(ours, theirs, 1 - self.decay)
