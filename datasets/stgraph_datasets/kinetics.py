@@ -68,8 +68,8 @@ class Kinetics(Dataset):
     def sources(self) -> Iterator[Source]:
         for file in self._files:
             if file.suffix == ".json" and (split := _FOLDERS.get(file.folder)):
-                listed = self._labels.get(file.stem)
-                yield Source(str(file), split, partial(_load, file, split, listed and listed.label))
+                listed = self._labels[file.stem].label if file.stem in self._labels else None
+                yield Source(str(file), split, partial(_load, file, split, listed))
 
     def remarks(self, clips: Mapping[str, int]) -> list[str]:
         # Published counts include clips in which nobody is seen, which are left out here.
@@ -83,4 +83,4 @@ def _load(file: File, split: Split, listed: str | None, options: ReadOptions) ->
     if not (label or listed):
         raise StgraphError("neither it nor a label file gives its label")
     clip = apply_options(replace(clip, fps=_FPS), options)
-    return [Example(file.stem, clip, label or listed, split, format="kinetics")]
+    return [Example(f"{file.folder}/{file.stem}", clip, label or listed, split, format="kinetics")]

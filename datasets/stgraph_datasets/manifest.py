@@ -19,6 +19,7 @@ _FEWEST_FRAMES = 8  # Bare `start` and `end` that give shorter stretches may wel
 @dataclass(frozen=True)
 class Row:
     line: int
+    in_seconds: bool
     file: str
     label: str
     group: str
@@ -26,7 +27,6 @@ class Row:
     fps: float | None
     start: float | None
     end: float | None
-    in_seconds: bool
 
     def stretch(self, clip: Clip) -> tuple[int, int]:
         """The first frame and the one after the last, counted from the recording's frame 0."""
@@ -59,7 +59,7 @@ def read_manifest(path: Path) -> tuple[list[Row], bool]:
     for index, values in enumerate(
         zip(files, labels, groups, splits, rates, starts, ends, strict=True)
     ):
-        rows.append(row := Row(int(table.lines[index]), *values, in_seconds))
+        rows.append(row := Row(int(table.lines[index]), in_seconds, *values))
         if not row.file:
             raise table.error(index, "it names no file")
         if row.fps is not None and not 0 < row.fps < math.inf:

@@ -24,11 +24,11 @@ CONTROLS = (
 
 
 def _pulse(time: Array, centre: float = 0.5, width: float = 0.22) -> Array:
-    return np.exp(-(((time - centre) / width) ** 2))
+    return np.asarray(np.exp(-np.square((time - centre) / width)))
 
 
 def _ramp(time: Array) -> Array:
-    return 1 / (1 + np.exp(-12 * (time - 0.5)))
+    return np.asarray(1 / (1 + np.exp(-12 * (time - 0.5))))
 
 
 def _both(**angles: Array | float) -> Angles:

@@ -36,7 +36,7 @@ class Consistency(Stage):
         smoothing: Fraction = 0.0,
         strong: dict[str, dict[str, Any]] | None = None,
     ) -> None:
-        """`ratio` is unlabelled clips to labelled ones in a step. `strong` is added augmentation."""
+        """`ratio`: drawn clips to labelled ones in a step. `strong`: added augmentation."""
         super().__init__(spec)
         self.ratio, self.weight, self.threshold = ratio, weight, threshold
         self.decay, self.smoothing = decay, smoothing

@@ -38,7 +38,7 @@ class Blocks(nn.ModuleList):
         """`channels` are the input's, then each block's."""
         super().__init__(
             spec.backbone(
-                BlockSpec(nodes, *channels[index : index + 2], stride, first and not index)
+                BlockSpec(nodes, channels[index], channels[index + 1], stride, first and not index)
             )
             for index, stride in enumerate(strides)
         )

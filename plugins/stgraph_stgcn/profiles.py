@@ -141,7 +141,7 @@ class Pyskl3d(_Pyskl):
 
     def __call__(self, clip: Clip) -> Clip:
         points, scores = self.main(clip)
-        present = scores.any(2)
+        present = np.asarray(scores.any(2))
         order = np.argsort(-present.sum(1), kind="stable")
         points, valid = (array[order][:, present[order[0]]] for array in (points, scores > 0))
         origin = points[0, 0, 1 if clip.layout.num_joints == 25 else -1]

@@ -8,7 +8,7 @@ import msgspec
 from torch import Tensor, nn
 
 from stgraph.graph import SCALES, DenseGraph, Nodes, Scale
-from stgraph.nn import Encoder, EncoderSpec, Features, InputNorm
+from stgraph.nn import Encoder, EncoderSpec, Features, Heatmap, InputNorm
 from stgraph.plugin.settings import Count
 from stgraph_basics.stack import Blocks, Widths, choose_strides
 from stgraph_tohjm.fusion import CrossScaleAttention
@@ -53,6 +53,7 @@ class MultiscaleEncoder(Encoder):
         self.reads, self.num_scales = SCALES[:scales], scales
         self.out_channels, self.stride = widths[-1], math.prod(steps)
         nodes = [spec.topology.nodes[scale] for scale in self.reads]
+        self.names = [scale.names for scale in nodes]
         self.norms = nn.ModuleList(InputNorm(len(scale), spec.in_channels) for scale in nodes)
         self.sifms = nn.ModuleList()
         for index, (before, width) in enumerate(pairwise([spec.in_channels, *widths])):
@@ -75,3 +76,26 @@ class MultiscaleEncoder(Encoder):
         coarse = zip(self.transforms, scales[1:], members, strict=False)
         on_joints = [transform(scale.x, owners) for transform, scale, owners in coarse]
         return Features((scales[0].x, *on_joints), scales[0].valid)
+
+    def explain(self, graph: DenseGraph) -> list[Heatmap]:
+        """The last module's attention between the scales, averaged over the persons."""
+        matrices: list[Tensor] = []
+        hooks = [
+            fusion.register_forward_pre_hook(
+                lambda m, inputs: matrices.extend(m.attention(*inputs))
+            )
+            for fusion in self.sifms[-1].get_submodule("fusions").children()
+        ]
+        self(graph)
+        for hook in hooks:
+            hook.remove()
+        pairs = [(0, 1), (1, 0), (1, 2), (2, 1)]
+        return [
+            Heatmap(
+                f"Attention of each {SCALES[target]} (row) to the {SCALES[source]}s",
+                self.names[target],
+                self.names[source],
+                matrix.mean(0),
+            )
+            for (target, source), matrix in zip(pairs, matrices, strict=False)
+        ]

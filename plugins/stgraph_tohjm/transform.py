@@ -19,7 +19,7 @@ class NodeLinear(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         by_node = x.transpose(0, 1)
         y = torch.baddbmm(self.bias, by_node.flatten(1, 2), self.weight)
-        return y.unflatten(1, by_node.shape[1:3]).transpose(0, 1)
+        return torch.unflatten(y, 1, by_node.shape[1:3]).transpose(0, 1)
 
 
 class ScaleTransform(nn.Module):

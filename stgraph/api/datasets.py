@@ -37,13 +37,14 @@ def open_dataset(
     form: Form | None = None,
     download: bool = False,
 ) -> tuple[Dataset, Store]:
+    options = settings.read_options()
     root = None if settings.root is None else Path(settings.root)
     request = DatasetRequest(choice["name"], root, settings.protocol, download)
     choice = default_registry().resolve("dataset", choice)
     dataset: Dataset = default_registry().build("dataset", choice, request)
     if settings.protocol not in (None, dataset.protocol):
         request.choose_protocol([dataset.protocol])
-    return dataset, open_store(dataset, choice, settings.read_options(), spec, form)
+    return dataset, open_store(dataset, choice, options, spec, form)
 
 
 def open_in_form(

@@ -75,7 +75,7 @@ def _inspect_files(path: Path, options: ReadOptions) -> dict[str, Any]:
     for recording in recordings_at(path):
         try:
             for name, clip, format_name in recording.read_all(options):
-                present = clip.valid.any(2)
+                present = clip.present
                 found.append(
                     {
                         "name": name,
@@ -174,7 +174,7 @@ def describe_inspection(found: dict[str, Any]) -> list[str]:
 
 
 def _describe_form(entry: dict[str, Any]) -> str:
-    return f"{entry['layout']}, {entry['dimensions']}D" + " with confidence" * entry["confidence"]
+    return f"{entry['layout']}, {entry['dimensions']}D{' with confidence' * entry['confidence']}"
 
 
 def _describe_file(entry: dict[str, Any]) -> str:

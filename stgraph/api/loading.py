@@ -11,10 +11,12 @@ from stgraph.data.reading import naming
 from stgraph.errors import StgraphError, unknown
 from stgraph.nn import Model, ModelSpec
 from stgraph.nn.foreign import import_checkpoint
+from stgraph.nn.model import Serving
 from stgraph.nn.weights import WEIGHTS_FILE, load_model, restore_model
 from stgraph.plugin import Choice, default_registry
 from stgraph.plugin.settings import convert_settings, nested
 from stgraph.skeleton import LayoutLike, get_layout
+from stgraph.skeleton.clip import usual_up
 
 
 def load(
@@ -36,9 +38,13 @@ def load(
     if profile or classes or importer:
         raise StgraphError(f"{path} records its preprocessing and classes, and takes no others.")
     model = load_model(file)
+    check_layout(model, layout, path)
+    return model
+
+
+def check_layout(model: Model, layout: LayoutLike | None, path: PathLike) -> None:
     if layout is not None and get_layout(layout).joints != model.spec.form.layout.joints:
         raise StgraphError(f"{path} was trained on layout {model.spec.form.layout}, not {layout}.")
-    return model
 
 
 def load_for_files(
@@ -123,6 +129,7 @@ def _import(
         classes=tuple(classes or map(str, range(found.num_classes))),
         input=spec,
         padded=True,
+        serving=Serving(up=usual_up(found.layout, dimensions)),
         **{slot: registry.resolve(slot, getattr(found, slot)) for slot in slots},
     )
     model = restore_model(model_spec, found.state, file)

@@ -96,7 +96,11 @@ def run(
     initial = load_initial(draft)
     layers.insert(0, inherited_settings(draft, initial))
     draft = resolve(layers, DataFacts(), epochs)
-    folder = RunFolder(Path(out)) if out else RunFolder.default(_default_name(draft), resume)
+    folder = (
+        RunFolder(Path(out))
+        if out
+        else RunFolder.default(f"{draft.plugin}-{draft.data_name}", resume)
+    )
     fabric = launch(draft.runtime)
     folder = fabric.broadcast(folder)
     with terminal.quiet(quiet or not fabric.is_global_zero), torch.random.fork_rng(devices=[]):
@@ -170,10 +174,6 @@ def _new_model(config: Config, selection: Selection, initial: Model | None) -> M
     if initial is not None:
         transfer(initial, model)
     return model
-
-
-def _default_name(config: Config) -> str:
-    return f"{config.plugin}-{Path(config.data.root or config.dataset['name']).stem}"
 
 
 def _where(fabric: Fabric) -> str:

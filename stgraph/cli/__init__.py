@@ -6,9 +6,13 @@ import click
 
 import stgraph
 from stgraph.cli.evaluate import evaluate
+from stgraph.cli.export import export
 from stgraph.cli.inspect import inspect
+from stgraph.cli.new_plugin import new_plugin
 from stgraph.cli.plugins import plugins
+from stgraph.cli.predict import predict
 from stgraph.cli.run import run
+from stgraph.cli.show import show
 from stgraph.errors import StgraphError
 
 
@@ -22,7 +26,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[run, evaluate, inspect, plugins],
+    commands=[run, evaluate, predict, export, inspect, show, plugins, new_plugin],
     context_settings={"max_content_width": 100},
 )
 @click.version_option(stgraph.__version__)

@@ -14,16 +14,8 @@ def normalise(poses: Poses, observed: int, topology: Topology, align: bool) -> P
 
     Only the first `observed` frames are measured, so later ones cannot leak into them.
     """
-    points, valid = poses.points[:, :, :observed], poses.valid[:, :, :observed]
-    clips = torch.arange(len(points), device=points.device)
-    main = valid.any(3).any(2).float().argmax(1)  # The first who is there: they come best first.
-    points, valid = points[clips, main], valid[clips, main]  # [clips, frames, joints, ...]
-    centre = _mean(points, valid)
-    source, target = topology.edges["joint", "link", "joint"]
-    bones = (points[:, :, source] - points[:, :, target]).norm(dim=-1, keepdim=True)
-    size = _BONES_A_UNIT * _mean(bones, valid[:, :, source] & valid[:, :, target])
-    reach = _mean(points.norm(dim=-1, keepdim=True), valid)  # For a person with no whole bone.
-    size = torch.where(size > 1e-6 * reach, size, reach).clamp(min=1e-20)
+    points, valid = _main_person(poses, observed)
+    centre, size = _mean(points, valid), body_size(poses, observed, topology)[:, None]
     moved = (poses.points - centre[:, None, None, None]) / size[:, None, None, None]
     if align and points.shape[-1] == 3 and topology.layout.pairs:
         left, right = map(list, zip(*topology.layout.pairs, strict=True))
@@ -33,10 +25,28 @@ def normalise(poses: Poses, observed: int, topology: Topology, align: bool) -> P
     return poses._replace(points=torch.where(poses.valid[..., None], moved, 0))
 
 
+def body_size(poses: Poses, observed: int, topology: Topology) -> Tensor:
+    """The unit of length for each clip, from its main person's mean bone: [clips]."""
+    points, valid = _main_person(poses, observed)
+    source, target = topology.edges["joint", "link", "joint"]
+    bones = (points[:, :, source] - points[:, :, target]).norm(dim=-1, keepdim=True)
+    size = _BONES_A_UNIT * _mean(bones, valid[:, :, source] & valid[:, :, target])
+    reach = _mean(points.norm(dim=-1, keepdim=True), valid)  # For a person with no whole bone.
+    return torch.where(size > 1e-6 * reach, size, reach).clamp(min=1e-20)[:, 0]
+
+
+def _main_person(poses: Poses, observed: int) -> tuple[Tensor, Tensor]:
+    """Points and validity [clips, frames, joints, ...] of the first who is there."""
+    points, valid = poses.points[:, :, :observed], poses.valid[:, :, :observed]
+    clips = torch.arange(points.shape[0], device=points.device)
+    main = valid.any(3).any(2).float().argmax(1)
+    return points[clips, main], valid[clips, main]
+
+
 def rotation(angle: Tensor, axis: int) -> Tensor:
     """Right-handed turns about one axis: [clips] radians to [clips, 3, 3]."""
     a, b = (axis + 1) % 3, (axis + 2) % 3
-    matrix = angle.new_zeros(len(angle), 3, 3)
+    matrix = angle.new_zeros(angle.shape[0], 3, 3)
     matrix[:, axis, axis] = 1
     matrix[:, a, a] = matrix[:, b, b] = angle.cos()
     matrix[:, b, a], matrix[:, a, b] = angle.sin(), -angle.sin()

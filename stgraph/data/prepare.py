@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from stgraph.data.input import Form, InputSpec, Profile
 from stgraph.errors import StgraphError
 from stgraph.plugin import default_registry
-from stgraph.skeleton import Clip, convert_layout
+from stgraph.skeleton import Clip, Up, convert_layout
 from stgraph.skeleton.clip import Floats
 
 
@@ -26,6 +26,9 @@ class Prepared:
     rows: Floats
     table: NDArray[np.int32]
     form: Form
+    first: int  # The clip's frame with which the table starts,
+    step: int  # and how many of its frames lie between two of the table's.
+    up: Up
     fps: float | None
     persons_left_out: int
     missing: float  # The share of the present people's joints that was not seen.
@@ -59,14 +62,26 @@ class Preparer:
             left_out = max(present - clip.persons, 0)
         else:
             slots, left_out = main_people(clip, self.persons)
-        rows, table = _pack(clip, slots, trim=self.profile is None)
-        fps = clip.fps
-        if self.profile is None and (step := _spacing(table)) > 1:
-            table, fps = table[::step], fps and fps / step
+        rows, table = _pack(clip, slots)
+        first, step = 0, 1
+        if self.profile is None:
+            first, last, step = _extent(table)
+            table = table[first : last + 1 : step]
         form = self.form or Form.of(clip)
         rows = _conform(rows, clip, form, turn=self.profile is None)
         missing = float(np.isnan(rows[..., 0]).mean()) if len(rows) else 1.0
-        return Prepared(rows, table, form, fps, left_out, missing, digest)
+        return Prepared(
+            rows,
+            table,
+            form,
+            first,
+            step,
+            clip.up,
+            clip.fps and clip.fps / step,
+            left_out,
+            missing,
+            digest,
+        )
 
 
 def main_people(clip: Clip, count: int) -> tuple[list[list[int]], int]:
@@ -80,7 +95,7 @@ def main_people(clip: Clip, count: int) -> tuple[list[list[int]], int]:
     ranked = [int(person) for person in np.argsort(-score, kind="stable") if score[person] > 0]
     if len(ranked) <= count:
         return [[person] for person in ranked], 0
-    present = clip.valid.any(2)
+    present = clip.present
     first, stop = present.argmax(1), clip.frames - present[:, ::-1].argmax(1)
     slots: list[list[int]] = [[] for _ in range(count)]
     for person in ranked:
@@ -91,8 +106,15 @@ def main_people(clip: Clip, count: int) -> tuple[list[list[int]], int]:
     return [slot for slot in slots if slot], len(ranked) - sum(map(len, slots))
 
 
-def _pack(clip: Clip, slots: list[list[int]], trim: bool) -> tuple[Floats, NDArray[np.int32]]:
-    present = clip.valid.any(2)
+def upright_matrix(up: Up, dimensions: int) -> Floats:
+    """The turn about x that brings `up` to y, and so leaves left on the left."""
+    sine, cosine = {"y": (0, 1), "-y": (0, -1), "z": (-1, 0) if dimensions == 3 else (0, 1)}[up]
+    matrix = np.array([[1, 0, 0], [0, cosine, -sine], [0, sine, cosine]], np.float32)
+    return matrix[:dimensions, :dimensions]
+
+
+def _pack(clip: Clip, slots: list[list[int]]) -> tuple[Floats, NDArray[np.int32]]:
+    present = clip.present
     who = np.full((clip.frames, len(slots)), -1)
     for slot, persons in enumerate(slots):
         for person in persons:
@@ -106,23 +128,24 @@ def _pack(clip: Clip, slots: list[list[int]], trim: bool) -> tuple[Floats, NDArr
     rows[~clip.valid[index]] = np.nan
     table = np.zeros(who.shape, np.int32)
     table[frame, slot_of] = np.arange(1, len(frame) + 1)
-    return rows, table[frame[0] : frame[-1] + 1] if trim else table
+    return rows, table
 
 
-def _spacing(table: NDArray[np.int32]) -> int:
-    """n, where the estimator ran on every nth frame only."""
+def _extent(table: NDArray[np.int32]) -> tuple[int, int, int]:
+    """The first and last occupied frame, and n where the estimator ran on every nth alone."""
     occupied = np.flatnonzero(table.any(1))
-    return int(np.gcd.reduce(occupied)) if len(occupied) > 3 else 1
+    step = np.gcd.reduce(np.diff(occupied)) if len(occupied) > 3 else 1
+    return int(occupied[0]), int(occupied[-1]), int(step)
 
 
 def _conform(rows: Floats, clip: Clip, form: Form, turn: bool) -> Floats:
     """Turn y up, and keep the channels of `form`."""
     if clip.dimensions < form.dimensions:
         raise StgraphError("the clip is 2D, but the model takes 3D keypoints")
-    if turn and clip.up == "-y":
-        rows[..., 1 : clip.dimensions] *= -1  # Half a turn about x, so left stays left.
-    elif turn and clip.up == "z" and clip.dimensions == 3:
-        rows[..., 1:3] = rows[..., [2, 1]] * np.array([1, -1], np.float32)
+    if turn and clip.up != "y":
+        matrix = np.eye(rows.shape[-1], dtype=np.float32)
+        matrix[: clip.dimensions, : clip.dimensions] = upright_matrix(clip.up, clip.dimensions)
+        rows = (rows.reshape(-1, len(matrix)) @ matrix.T).reshape(rows.shape)
     if Form.of(clip) == form:
         return rows
     channels = [rows[..., : form.dimensions]]
@@ -133,7 +156,7 @@ def _conform(rows: Floats, clip: Clip, form: Form, turn: bool) -> Floats:
 
 def _digest(clip: Clip) -> int:
     """A hash of the seen coordinates, whatever the order of the persons."""
-    present = clip.valid.any(2)
+    present = clip.present
     persons = []
     for keypoints, valid, frames in zip(clip.keypoints, clip.valid, present, strict=True):
         if frames.any():

@@ -27,6 +27,7 @@ class ReadOptions(msgspec.Struct, frozen=True):
     up: Up | None = None
     third: Literal["depth", "confidence"] | None = None
     as_listed: bool = False
+    likely: Layout | None = None  # Decides between layouts where nothing else does.
 
 
 class Reader(ABC):
@@ -67,6 +68,8 @@ def choose_layout(joints: int, options: ReadOptions, usual: Sequence[str] = ()) 
         raise StgraphError(
             f"it has {joints} joints, but layout {options.layout} has {options.layout.num_joints}"
         )
+    if not fitting and options.likely is not None and options.likely.num_joints == joints:
+        return options.likely
     fitting = fitting or layouts_with(joints)
     if len(fitting) == 1:
         return fitting[0]

@@ -1,5 +1,7 @@
 """Reading a clip with whichever registered reader takes it."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -9,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from stgraph.data.files import File, PathLike, children
+from stgraph.data.files import File, PathLike, children, walk
 from stgraph.data.limits import MAX_COORDINATE, check_limit
 from stgraph.data.reader import Reader, ReadOptions
 from stgraph.data.settings import DataSettings
@@ -62,8 +64,11 @@ def read(
     is for files that record no rate, and `third` says what an array's third channel holds.
     """
     settings = convert_settings({"fps": fps, "up": up, "third": third}, DataSettings)
-    options = settings.read_options(layout)
-    found = recordings_at(Path(path))
+    return read_one(Path(path), settings.read_options(layout))
+
+
+def read_one(path: Path, options: ReadOptions) -> Clip:
+    found = recordings_at(path)
     if len(found) != 1:
         names = ", ".join(Path(recording.name).name for recording in found[:5])
         raise StgraphError(
@@ -104,22 +109,48 @@ def recordings_at(path: Path) -> list[Recording]:
     return found
 
 
+def recordings_below(path: Path) -> list[Recording]:
+    """As `recordings_at`, and the clips in a folder's subfolders and archives too."""
+    nested = path.suffix.lower() == ".zip" or (
+        path.is_dir() and any(map(Path.is_dir, children(path)))
+    )
+    found = group_recordings(filter(has_reader, walk(path))) if nested and path.exists() else []
+    folders = Counter(Path(recording.name).parent for recording in found)
+    # A folder that holds nothing but one clip's frames gives the clip its name.
+    return [
+        replace(one, name=str(holder))
+        if one.reader
+        and folders[holder := Path(one.name).parent] == 1
+        and holder == Path(str(one.files[0])).parent
+        else one
+        for one in found
+    ] or recordings_at(path)
+
+
 def has_reader(file: File) -> bool:
     return any(file.suffix in reader.suffixes for reader in _readers().values())
 
 
 def group_recordings(files: Iterable[File]) -> list[Recording]:
     """Each file as a recording, except that per-frame files are joined by their clip's name."""
-    readers = _readers()
-    groups: dict[tuple[str, str | None], list[File]] = {}
+    readers, files = _readers(), list(files)
+    clips: dict[File, tuple[str, str | None]] = {}
     for file in files:
-        key: tuple[str, str | None] = (str(file), None)
         for name, reader in readers.items():
             if file.suffix in reader.suffixes and (frame := reader.frame_of(file)):
-                key = (str(Path(key[0]).parent / frame[0]), name)
+                clips[file] = (str(Path(str(file)).parent / frame[0]), name)
                 break
-        groups.setdefault(key, []).append(file)
+    # A frame that is empty or damaged does not show its format, but is named like its neighbours.
+    by_pattern = {_without_number(file): key for file, key in clips.items()}
+    groups: dict[tuple[str, str | None], list[File]] = {}
+    for file in files:
+        key = clips.get(file) or (by_pattern and by_pattern.get(_without_number(file)))
+        groups.setdefault(key or (str(file), None), []).append(file)
     return [Recording(name, tuple(group), reader) for (name, reader), group in groups.items()]
+
+
+def _without_number(file: File) -> str:
+    return re.sub(r"\d+(?=[^\d/\\]*$)", "#", str(file))
 
 
 def cause_of(error: Exception) -> str:

@@ -9,7 +9,7 @@ from stgraph.data.input import InputSpec
 from stgraph.data.normalise import normalise
 from stgraph.data.packed import PackedClips
 from stgraph.data.poses import Poses
-from stgraph.data.timing import Fractions, sample_positions
+from stgraph.data.timing import Fractions, interpolate, sample_positions
 from stgraph.graph import get_topology
 
 _RESIDENT_SHARE = 0.4  # Of a GPU's free memory, that the clips may take to live there.
@@ -41,20 +41,16 @@ class Sampler:
         horizon: int = 0,
     ) -> Poses:
         """Those clips between two fractions of their lengths, with `horizon` future frames."""
-        lengths = self.clips.extents["frames"][clips]
+        lengths = torch.from_numpy(self.clips.extents["frames"][clips])
         at, length = sample_positions(lengths, self.spec, start, stop, horizon)
         before, after = (
-            self._rows(self.clips.row_numbers(clips, frames.astype(np.int64)))
-            for frames in (np.floor(at), np.ceil(at))
+            self._rows(self.clips.row_numbers(clips, frames.long().numpy()))
+            for frames in (at.floor(), at.ceil())
         )
-        weight = self._send((at % 1).astype(np.float32))[:, None, :, None, None]
-        values = torch.lerp(before, after, weight)
-        # Next to a gap there is nothing to interpolate with, and the nearer frame decides.
-        values = torch.where(values.isnan(), torch.where(weight < 0.5, before, after), values)
-        valid, values = ~values[..., 0].isnan(), values.nan_to_num()
+        values, valid = interpolate(before, after, at)
         form = self.clips.form
         confidence = values[..., -1] if form.confidence else None
-        poses = Poses(values[..., : form.dimensions], confidence, valid, self._send(length))
+        poses = Poses(values[..., : form.dimensions], confidence, valid, self._send(length.numpy()))
         if self.spec.normalise:
             poses = normalise(poses, self.spec.frames, self.topology, self.spec.align)
         return poses

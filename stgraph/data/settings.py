@@ -1,11 +1,12 @@
 """The `[data]` table of a run's settings."""
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 from stgraph.data.reader import ReadOptions
-from stgraph.plugin.settings import Positive, Whole
+from stgraph.plugin.settings import Positive, Table, Whole, convert_settings, given_settings
 from stgraph.skeleton import LayoutLike, get_layout
 
 
@@ -31,3 +32,11 @@ class DataSettings(Struct, frozen=True):
     def read_options(self, layout: LayoutLike | None = None) -> ReadOptions:
         layout = layout or self.layout
         return ReadOptions(get_layout(layout) if layout else None, self.fps, self.up, self.third)
+
+
+def split_settings(dotted: Mapping[str, Any] | None, **data: object) -> tuple[DataSettings, Table]:
+    """The `data` settings, from arguments and from `dotted` ones, and the rest of those."""
+    rest = given_settings(
+        {f"data.{key}": value for key, value in data.items()} | {**(dotted or {})}
+    )
+    return convert_settings(rest.pop("data", {}), DataSettings, "data"), rest

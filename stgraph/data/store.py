@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from stgraph.data.dataset import LeftOut, Split
 from stgraph.data.input import Form
 from stgraph.data.packed import PackedClips
+from stgraph.skeleton import Up
 
 STORE_FORMAT = 1
 SPLITS: tuple[Split, ...] = get_args(Split)
@@ -36,6 +37,7 @@ class Contents(msgspec.Struct):
 
     format: int
     form: Form | None  # None when no clip could be read.
+    up: Up  # Of most clips as they were read; in the store, y is up.
     protocol: str
     classes: list[str]
     formats: dict[str, int]

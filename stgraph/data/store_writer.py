@@ -18,7 +18,7 @@ from stgraph.data.packed import empty_row, extents_of
 from stgraph.data.reader import ReadOptions
 from stgraph.data.store import RECORD, SPLITS, STORE_FORMAT, Contents
 from stgraph.errors import unknown
-from stgraph.skeleton import common_layout
+from stgraph.skeleton import Up, common_layout
 from stgraph.terminal import progress_bar
 
 
@@ -69,6 +69,7 @@ class _Writer:
         self.shapes: list[tuple[int, ...]] = []
         self.left_out: list[LeftOut] = []
         self.formats: Counter[str] = Counter()
+        self.ups: Counter[Up] = Counter()
         self.labels: dict[str, int] = {}
         self.groups: dict[str, int] = {}
         self.recordings: dict[str, int] = {}
@@ -87,6 +88,7 @@ class _Writer:
         if not self.forms:
             self.rows.write(empty_row(clip.form).data)
         self.forms.add(clip.form)
+        self.ups[clip.up] += 1
         for file, array in ((self.rows, clip.rows), (self.table, clip.table)):
             file.write(content := array.tobytes())
             self.digest.update(content)
@@ -124,10 +126,13 @@ class _Writer:
         names = msgspec.json.encode(self.names)
         for part in (names, msgspec.json.encode(classes), records.tobytes()):
             self.digest.update(part)
-        counts = {split: int((records["split"] == code).sum()) for code, split in enumerate(SPLITS)}
+        counts = {
+            str(split): int((records["split"] == code).sum()) for code, split in enumerate(SPLITS)
+        }
         contents = Contents(
             STORE_FORMAT,
             next(iter(self.forms), None),
+            max(self.ups, key=self.ups.__getitem__, default="y"),
             dataset.protocol,
             classes,
             dict(self.formats),

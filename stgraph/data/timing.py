@@ -1,24 +1,25 @@
-"""Where in each clip its frames are sampled."""
+"""Where in each clip its frames are sampled, and the values there."""
 
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
+import torch
+from torch import Tensor
 
 from stgraph.data.input import InputSpec
 
-Fractions = NDArray[np.float64] | float
+Fractions = Tensor | float
+_SLACK = 1e-6
 
 
 class Positions(NamedTuple):
     """`at`: [clips, frames + horizon] in real frames, -1 for none. `length`: [clips], observed."""
 
-    at: NDArray[np.float64]
-    length: NDArray[np.int64]
+    at: Tensor
+    length: Tensor
 
 
 def sample_positions(
-    lengths: NDArray[np.int64],
+    lengths: Tensor,
     spec: InputSpec,
     start: Fractions = 0.0,
     stop: Fractions = 1.0,
@@ -30,25 +31,40 @@ def sample_positions(
     positions end on a whole frame, so none is interpolated with a withheld one, and the future
     ones go on at the same spacing for as long as the clip does.
     """
-    frames, last = spec.frames, lengths.astype(np.float64) - 1
-    first, cut = np.floor(start * last), np.ceil(stop * last)
-    least_step = 1.0 if spec.sampling == "pad" else 0.0
+    frames, last = spec.frames, lengths.double() - 1
+    first, cut = (start * last).floor()[:, None], (stop * last).ceil()[:, None]
+    last, least_step = last[:, None], float(spec.sampling == "pad")
     if horizon:
-        step = np.maximum((cut - first) / (frames - 1 + horizon), least_step)
-        withheld = np.minimum(np.ceil(horizon * step), (cut - first + 1) // 4)
-        cut = np.minimum(cut, last - withheld)
-    span = (cut - first)[:, None]
-    step = np.maximum(span / (frames - 1), least_step)
-    offset = np.arange(frames) * step
-    observed = offset <= span + 1e-6
-    offset = np.minimum(offset, span)
-    future = cut[:, None] + np.arange(1, horizon + 1) * step
-    exists = (future <= last[:, None] + 1e-6) & (step > 0) & (lengths[:, None] >= 4)
-    future = np.minimum(future, last[:, None])
+        step = ((cut - first) / (frames - 1 + horizon)).clamp(min=least_step)
+        withheld = torch.minimum((horizon * step).ceil(), (cut - first + 1) // 4)
+        cut = torch.minimum(cut, last - withheld)
+    span, index = cut - first, torch.arange(frames)
+    step = (span / (frames - 1)).clamp(min=least_step)
+    observed = index * step <= span + _SLACK
+    offset = torch.minimum(index * step, span)
     if spec.sampling == "pick":
-        # A short clip is looped, unless its future is asked for: then it must end at the cut.
-        looped = (span < frames - 1) & (not horizon)
-        offset = np.where(looped, np.arange(frames) % (span + 1), offset.round())
-        future = future.round()
-    at = [np.where(observed, first[:, None] + offset, -1), np.where(exists, future, -1)]
-    return Positions(np.concatenate(at, 1), observed.sum(1))
+        offset = offset.round()
+        if not horizon:  # A short clip is looped, unless it must end at the cut.
+            offset = torch.where(span < frames - 1, (index % (span.long() + 1)).double(), offset)
+    at = torch.where(observed, first + offset, -1)
+    if horizon:
+        future = cut + torch.arange(1, horizon + 1) * step
+        exists = (future <= last + _SLACK) & (step > 0) & (last >= 3)
+        future = torch.minimum(future.round() if spec.sampling == "pick" else future, last)
+        at = torch.cat([at, torch.where(exists, future, -1)], 1)
+    return Positions(at, observed.sum(1))
+
+
+def interpolate(before: Tensor, after: Tensor, at: Tensor) -> tuple[Tensor, Tensor]:
+    """Values at fractional positions, and their validity, from the frames on either side.
+
+    Shapes:
+        before, after: [clips, persons, picks, joints, channels], NaN where missing
+        at: [clips, picks]
+    """
+    weight = (at - at.floor()).float().to(before.device, non_blocking=True)[:, None, :, None, None]
+    values = before + weight * (after - before)
+    # Next to a gap there is nothing to interpolate with, and the nearer frame decides.
+    values = torch.where(values.isnan(), torch.where(weight < 0.5, before, after), values)
+    missing = values.isnan()
+    return torch.where(missing, 0, values), ~missing[..., 0]

@@ -36,7 +36,7 @@ class Scale(NamedTuple):
         """The links as PyG edges between the rows of `x.flatten(0, 1)`: [2, edges]."""
         persons, nodes = self.x.shape[:2]
         person, target, source = self.links.expand(persons, -1, -1).nonzero().T
-        return torch.stack([source, target]) + person * nodes
+        return torch.stack([source + person * nodes, target + person * nodes])
 
 
 class DenseGraph(NamedTuple):
@@ -97,7 +97,7 @@ def _adjacency(
 ) -> Tensor:
     x = graph["joint"].x
     sources, targets = (len(topology.nodes[scale]) for scale in edge_type[::2])
-    matrix = x.new_zeros(max(persons, 1), targets, sources)
+    matrix: Tensor = x.new_zeros(max(persons, 1), targets, sources)
     if edge_type not in graph.edge_types:
         return matrix[:1]
     store = graph[edge_type]

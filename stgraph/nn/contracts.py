@@ -56,6 +56,15 @@ class Features(NamedTuple):
     valid: Tensor
 
 
+class Heatmap(NamedTuple):
+    """A matrix [rows, columns] for a run's report."""
+
+    title: str
+    rows: tuple[str, ...]
+    columns: tuple[str, ...]
+    values: Tensor
+
+
 class Encoder(nn.Module):
     """Graph to features. It sets `out_channels`, and whichever of the rest differ."""
 
@@ -67,6 +76,10 @@ class Encoder(nn.Module):
 
     def forward(self, graph: Any) -> Features:
         raise NotImplementedError
+
+    def explain(self, graph: DenseGraph) -> list[Heatmap]:
+        """What it has learned, as seen on some test clips."""
+        return []
 
 
 @dataclass(frozen=True)

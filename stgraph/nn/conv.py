@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from stgraph.errors import StgraphError
 from stgraph.nn.contracts import BlockSpec
-from stgraph.nn.norm import BatchNorm, channels_first, channels_last
+from stgraph.nn.norm import BatchNorm, channels_first, channels_last, normed
 
 
 class Conv(nn.Module):
@@ -44,7 +44,7 @@ class Conv(nn.Module):
             (0, self.padding),
             (1, self.dilation),
         )
-        return channels_last(y) if self.norm is None else self.norm(channels_last(y))
+        return normed(channels_last(y), self.norm)
 
     def fold(self) -> None:
         """Merge the BatchNorm into the weights. `freeze` calls this."""

@@ -9,7 +9,7 @@ from torch.nn import functional
 from stgraph.graph import Nodes, Strategy, partition_masks
 from stgraph.graph.partitions import split_links
 from stgraph.nn.conv import conv_parameters
-from stgraph.nn.norm import BatchNorm, channels_first, channels_last
+from stgraph.nn.norm import BatchNorm, channels_first, channels_last, normed
 
 
 def mix_nodes(matrix: Tensor, x: Tensor) -> Tensor:
@@ -21,7 +21,7 @@ def mix_nodes(matrix: Tensor, x: Tensor) -> Tensor:
         returns: [persons, targets, ...]
     """
     mixed = torch.bmm(matrix.expand(x.shape[0], -1, -1), x.flatten(2))
-    return mixed.unflatten(2, x.shape[2:])
+    return torch.unflatten(mixed, 2, x.shape[2:])
 
 
 class GraphConv(nn.Module):
@@ -74,7 +74,7 @@ class GraphConv(nn.Module):
         if self.shift is not None:
             bias = bias + self.shift
         y = y.squeeze(1).unflatten(0, (-1, nodes)) + bias[:, :, None]
-        return y if self.norm is None else self.norm(y)
+        return normed(y, self.norm)
 
     def fold(self) -> None:
         """Merge the BatchNorm into the weights. `freeze` calls this."""

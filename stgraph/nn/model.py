@@ -1,7 +1,7 @@
 """The model: an encoder, a classifier and perhaps a decoder, joined."""
 
 import copy
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 import torch
@@ -12,9 +12,27 @@ from stgraph.data import Form, InputSpec
 from stgraph.errors import StgraphError
 from stgraph.graph import SCALES, DenseGraph, Scale, get_topology, lower
 from stgraph.nn.contracts import Classifier, Decoder, Encoder, Features
-from stgraph.nn.pooling import masked_sum
+from stgraph.nn.pooling import masked_mean, masked_sum
 from stgraph.nn.streams import Streams
 from stgraph.plugin import Choice
+from stgraph.skeleton import Up
+
+_USUAL_ACTIVITY_BAR = 0.08
+
+
+class Serving(msgspec.Struct, frozen=True, kw_only=True):
+    """What prediction knows of the training clips."""
+
+    temperature: float = 1.0  # Divides the logits, to calibrate scores.
+    fps: float = 30.0  # Also assumed where no rate is known.
+    clip_seconds: float = 3.0
+    least_activity: tuple[float, ...] = ()  # By class; see `stgraph.data.activity`.
+    up: Up = "y"
+    up_stated: bool = False  # By the user, so that it overrules a file's format.
+    third: Literal["depth", "confidence"] | None = None
+
+    def activity_bar(self, label: int) -> float:
+        return self.least_activity[label] if self.least_activity else _USUAL_ACTIVITY_BAR
 
 
 class ModelSpec(msgspec.Struct, frozen=True, kw_only=True):
@@ -29,6 +47,7 @@ class ModelSpec(msgspec.Struct, frozen=True, kw_only=True):
     decoder: Choice = {}
     # Compute as toolboxes that pad do: with no masks, and averaging over empty person slots.
     padded: bool = False
+    serving: Serving = Serving()
 
     @property
     def in_channels(self) -> int:
@@ -96,7 +115,7 @@ class Model(nn.Module):
         dense = graph if isinstance(graph, DenseGraph) else self.lower(graph)
         if self.spec.padded or dense.clip.shape[0] == 0:
             dense = _with_empty_person(dense)
-        seen = dense._replace(**{name: self._input(name, getattr(dense, name)) for name in SCALES})
+        seen = self.prepare_input(dense)
         if not self.encoder.takes_hetero_data:
             return Encoded(self.encoder(seen), dense)
         if isinstance(graph, DenseGraph):
@@ -120,7 +139,18 @@ class Model(nn.Module):
             member = torch.cat([present, (graph.slots - present.sum(1))[:, None]], 1)
         with torch.autocast(valid.device.type, enabled=False):
             weights = member / (member * valid.sum(1)).sum(1, keepdim=True).clamp(min=1)
-            return (weights @ sums.flatten(1).float()).unflatten(1, sums.shape[1:])
+            return torch.unflatten(weights @ sums.flatten(1).float(), 1, sums.shape[1:])
+
+    def score_steps(self, graph: HeteroData | DenseGraph) -> tuple[Tensor, Tensor]:
+        """Logits [persons, steps, classes], and the valid joints [persons, steps] behind each."""
+        features = self.encode(graph).features
+        valid = features.valid.mT
+        pooled = torch.stack([masked_mean(x.transpose(1, 2), valid) for x in features.scales], 2)
+        return self.classifier(pooled.flatten(0, 1)).unflatten(0, pooled.shape[:2]), valid.sum(2)
+
+    def prepare_input(self, graph: DenseGraph) -> DenseGraph:
+        """The graph as the encoder gets it, with the input streams in its channels."""
+        return DenseGraph._make([*map(self._input, SCALES, graph[:3]), *graph[3:]])
 
     def _input(self, name: str, scale: Scale) -> Scale:
         if name in self.streams:

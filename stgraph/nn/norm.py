@@ -29,6 +29,11 @@ class BatchNorm(nn.BatchNorm2d):
         return scale, self.bias - self.running_mean * scale
 
 
+def normed(x: Tensor, norm: BatchNorm | None) -> Tensor:
+    y: Tensor = x if norm is None else norm(x)
+    return y
+
+
 class InputNorm(nn.BatchNorm1d):
     """Over each node's each channel, as in ST-GCN. Invalid nodes are left out, and become zero."""
 

@@ -54,6 +54,13 @@ class Registry:
             raise
         self._components.clear()
 
+    def has(self, plugin: object) -> bool:
+        return self._manager.is_registered(plugin)
+
+    def remove(self, plugin: object) -> None:
+        self._manager.unregister(plugin)
+        self._components.clear()
+
     def add_file(self, path: Path) -> str:
         """Add a plugin that is one Python file, and return its owner's name."""
         path = path.resolve()

@@ -89,4 +89,5 @@ def _check_names(values: object, hint: Any, path: str) -> None:
             _check_names(value, fields[name], prefix + name)
     elif get_origin(hint) is dict:
         for name, value in values.items():
-            _check_names(value, get_args(hint)[1], prefix + name)
+            if inspect.isclass(entry := get_args(hint)[1]) and issubclass(entry, msgspec.Struct):
+                convert_settings(value, entry, prefix + name)  # msgspec's path omits the key.

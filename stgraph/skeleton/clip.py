@@ -62,6 +62,15 @@ class Clip:
         """Which joints were seen: [persons, frames, joints]."""
         return seen_joints(self.keypoints, self.confidence)
 
+    @cached_property
+    def present(self) -> NDArray[np.bool_]:
+        """Who is in which frame: [persons, frames]."""
+        return np.asarray(self.valid.any(2))
+
+    def track_id(self, person: int) -> int:
+        """The file's id for that person, or else their place in the clip."""
+        return person if self.track_ids is None else self.track_ids[person]
+
     def cut(self, start: int, stop: int) -> "Clip":
         """The frames from `start` up to, but without, `stop`."""
         return replace(
@@ -79,6 +88,11 @@ class Clip:
             confidence=None if self.confidence is None else self.confidence[persons],
             track_ids=self.track_ids and tuple(self.track_ids[person] for person in persons),
         )
+
+
+def usual_up(layout: Layout, dimensions: int) -> Up:
+    """For keypoints that do not say: image coordinates run downwards, as MediaPipe's 3D ones do."""
+    return "-y" if dimensions == 2 or layout.name in ("mediapipe33", "hand21") else "y"
 
 
 def seen_joints(keypoints: Floats, confidence: Floats | None) -> NDArray[np.bool_]:

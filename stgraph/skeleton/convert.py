@@ -53,7 +53,7 @@ def convert_layout(clip: Clip, target: Layout) -> Clip:
     # Repeating a joint's sources up to a common count leaves their mean as it is.
     count = max(map(len, sources))
     index = np.array([found * (count // len(found)) for found in sources])  # [joints, count]
-    valid = clip.valid[:, :, index].all(-1)
+    valid = np.asarray(clip.valid[:, :, index].all(-1))
     keypoints = np.where(clip.valid[..., None], clip.keypoints, 0)[:, :, index]
     confidence = None
     if clip.confidence is not None:

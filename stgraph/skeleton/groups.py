@@ -63,7 +63,7 @@ def tree_chains(parents: Sequence[int]) -> list[list[int]]:
 
 def default_bones(joints: Sequence[str], parents: Sequence[int]) -> tuple[Group, ...]:
     """Each chain of the tree as one bone, or two when it has joints to spare."""
-    halves = []
+    halves: list[list[int]] = []
     for chain in tree_chains(parents):
         moved = sum(parents[joint] != joint for joint in chain)
         split = len(chain) - moved // 2

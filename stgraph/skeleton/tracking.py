@@ -62,6 +62,16 @@ def track(detections: Detections) -> Integers:
     return numbered
 
 
+def match_poses(detections: Detections) -> dict[int, int]:
+    """For detections of frames 0 and 1: each matched place in frame 1, with its place in 0."""
+    from scipy.optimize import linear_sum_assignment
+
+    earlier, later = (np.flatnonzero(detections.frame == frame) for frame in (0, 1))
+    costs = _Poses(detections).distances(earlier, later).clip(max=1)
+    pairs = zip(*linear_sum_assignment(costs), strict=True)
+    return {int(column): int(row) for row, column in pairs if costs[row, column] < 1}
+
+
 class _Poses:
     """Distances between detections, in body sizes."""
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from stgraph.data import Form, InputSpec
 from stgraph.data.sampler import Sampler
 from stgraph.data.splits import Indices
 from stgraph.nn import Model
@@ -46,12 +47,15 @@ def pretext_sums(model: Model, sampler: Sampler, clips: Indices) -> Tensor:
     sums = torch.zeros(3, dtype=torch.double, device=sampler.device)
     for batch in _batches(sampler, clips):
         poses = sampler.poses(batch, horizon=model.decoder.horizon)
-        _, errors, baseline, valid = attempt_pretext(model, poses, stream("pretext", batch[0]))
+        *_, errors, baseline, valid = attempt_pretext(model, poses, stream("pretext", batch[0]))
         sums += torch.stack([errors.sqrt().sum(), baseline.sqrt().sum(), valid.sum()])
     return sums
 
 
+def batch_size(spec: InputSpec, form: Form, device: torch.device) -> int:
+    return max(1, _BATCH_SIZE[device.type] // (spec.frames * form.layout.num_joints))
+
+
 def _batches(sampler: Sampler, clips: Indices) -> Iterator[Indices]:
-    each = sampler.spec.frames * sampler.clips.form.layout.num_joints
-    size = max(1, _BATCH_SIZE[sampler.device.type] // each)
+    size = batch_size(sampler.spec, sampler.clips.form, sampler.device)
     return (clips[start : start + size] for start in range(0, len(clips), size))

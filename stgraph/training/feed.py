@@ -56,7 +56,7 @@ class Feed:
         else:
             passes = range(math.ceil(count / len(positions)))
             order = torch.cat([torch.randperm(len(positions), generator=generator) for _ in passes])
-        return positions[order[:count].numpy()].reshape(shape)
+        return np.take(positions, order[:count].tolist()).reshape(shape)
 
 
 def build_augmentations(

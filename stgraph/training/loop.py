@@ -26,6 +26,7 @@ from stgraph.training.seeding import seed_layers, stream
 from stgraph.training.settings import Config
 from stgraph.training.signals import Stopped, deferred_signals
 from stgraph.training.stage import Stage, StageSpec, Step
+from stgraph.training.tensorboard import epoch_logger
 
 # Reading a loss makes the host wait for a GPU, and ranks for each other, so it is done seldom.
 _STEPS_BETWEEN_CHECKS = 20
@@ -91,7 +92,8 @@ class Trainer:
         interval = 1 if fabric.device.type == "cpu" else _STEPS_BETWEEN_CHECKS
         began, first_step = time.monotonic(), state.step
         self._save(folder, stage, optimiser)
-        with progress_bar(name, total, state.step) as bar:
+        board = folder.path / "tensorboard" / name if fabric.is_global_zero else None
+        with progress_bar(name, total, state.step) as bar, epoch_logger(board) as log:
             while state.step < total:
                 epoch, index = divmod(state.step, steps)
                 if order is None or index == 0:
@@ -118,6 +120,7 @@ class Trainer:
                 if index + 1 == steps:
                     pace = (time.monotonic() - began) / (state.step - first_step)
                     self._end_epoch(epoch, steps, rate, pace * (total - state.step))
+                    log(state.history[-1])
                 if index + 1 == steps or state.step % interval == 0:
                     self._attend(folder, stage, optimiser, signals, due=index + 1 == steps)
         stage.finish()

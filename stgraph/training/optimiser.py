@@ -25,7 +25,8 @@ def build_optimiser(stage: nn.Module, settings: StageSettings) -> torch.optim.Op
 
     With AdamW, biases and normalisation gains are not either.
     """
-    decayed, exempt = [], []
+    decayed: list[nn.Parameter] = []
+    exempt: list[nn.Parameter] = []
     for module in stage.modules():
         for name, parameter in module.named_parameters(recurse=False):
             if parameter.requires_grad:

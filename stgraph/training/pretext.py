@@ -19,6 +19,8 @@ class Attempt(NamedTuple):
     """
 
     encoded: Encoded
+    persons: tuple[Tensor, Tensor]  # Each one's clip and slot in the poses.
+    values: Tensor  # The decoder's, [persons, frames, joints, dimensions].
     errors: Tensor  # Squared distances from the target; zero where not valid.
     baseline_errors: Tensor
     valid: Tensor
@@ -40,4 +42,5 @@ def attempt_pretext(model: Model, poses: Poses, generator: torch.Generator) -> A
     def errors(values: Tensor) -> Tensor:
         return torch.where(valid[..., None], values[:persons].float() - goal, 0).square().sum(-1)
 
-    return Attempt(encoded, errors(prediction.values), errors(prediction.baseline), valid)
+    values = prediction.values[:persons]
+    return Attempt(encoded, person, values, errors(values), errors(prediction.baseline), valid)

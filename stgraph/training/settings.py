@@ -67,6 +67,10 @@ class Config(Struct, frozen=True, kw_only=True):
     stages: dict[str, StageSettings]
     runtime: Runtime = Runtime()
 
+    @property
+    def data_name(self) -> str:
+        return Path(self.data.root or self.dataset["name"]).stem
+
     def model_spec(self, form: Form, classes: tuple[str, ...]) -> ModelSpec:
         return ModelSpec(
             form=form,

@@ -60,9 +60,9 @@ class Step:
         `horizon` more frames follow the observed ones, withheld from the ends of the clips.
         """
         feed = self._feed
-        size, place = torch.rand(2, len(self), generator=self.generator).double().numpy()
+        size, place = torch.rand(2, len(self), generator=self.generator).double()
         spare = (1 - (feed.crop if crop is None else crop)) * size
-        start, stop = spare * place, np.minimum(1 - spare * (1 - place), 1)
+        start, stop = spare * place, 1 - spare * (1 - place)
         with torch.autocast(feed.sampler.device.type, enabled=False):
             poses = feed.sampler.poses(feed.clips[self._positions], start, stop, horizon)
         return self.augment(poses, feed.augmentations if augmentations is None else augmentations)

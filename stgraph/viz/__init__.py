@@ -1,1 +1,1 @@
-"""The run report."""
+"""Animations and the run report."""

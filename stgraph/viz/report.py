@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from stgraph.atomic import write_atomically
 from stgraph.data.splits import Indices
+from stgraph.viz.findings import Findings
 
 _NOT_CURVES = ("stage", "epoch", "lr", "seconds")
 _MOST_CLASSES_IN_TABLE = 30
@@ -25,6 +26,7 @@ def write_report(
     history: Sequence[dict[str, Any]],
     classes: Sequence[str],
     confusion: Indices,
+    findings: Findings,
 ) -> None:
     """`confusion` counts [true class, predicted class]."""
     environment = jinja2.Environment(loader=jinja2.PackageLoader("stgraph.viz"), autoescape=True)
@@ -40,6 +42,10 @@ def write_report(
             _class_row(name, row, i, classes)
             for i, (name, row) in enumerate(zip(classes, confusion, strict=True))
         ],
+        mistakes=[(_embedded(gif, "gif"), caption) for gif, caption in findings.mistakes],
+        forecasts=[(_embedded(gif, "gif"), caption) for gif, caption in findings.forecasts],
+        mined=sorted(findings.mined.items(), key=lambda item: -item[1]),
+        matrices=[(*found[:3], found.values.tolist()) for found in findings.heatmaps],
         heatmap=None if small else _heatmap(confusion),
     )
     write_atomically(path, page.encode())
@@ -78,4 +84,8 @@ def _heatmap(confusion: Indices) -> str:
 
 def _data_url(figure: Figure) -> str:
     figure.savefig(buffer := io.BytesIO(), format="png", dpi=100)
-    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+    return _embedded(buffer.getvalue(), "png")
+
+
+def _embedded(image: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"

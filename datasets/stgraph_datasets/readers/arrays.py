@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from stgraph import Clip, StgraphError
 from stgraph.data import File, Reader, ReadOptions, choose_layout
 from stgraph.data.limits import check_clip_size
+from stgraph.skeleton.clip import usual_up
 from stgraph_datasets.readers.npy import ArrayStream
 from stgraph_datasets.readers.padded import check_holds_joints, unpad, upright
 
@@ -69,8 +70,7 @@ def clip_of_array(array: NDArray[Any], scores: NDArray[Any] | None, options: Rea
         array, scores = array[..., :-1], array[..., -1] if scores is None else scores
     if scores is not None:
         scores = np.array(scores[None] if scores.ndim == 2 else scores, np.float32, order="C")
-    in_image = array.shape[3] == 2 or layout.name == "mediapipe33"
-    return Clip(array, layout, scores, "-y" if in_image else "y")
+    return Clip(array, layout, scores, usual_up(layout, array.shape[3]))
 
 
 def _third_is_score(array: NDArray[np.float32]) -> bool:

@@ -68,7 +68,7 @@ def _count(line: str) -> int:
 
 def _drop_false(clip: Clip) -> Clip:
     """Kinect takes furniture for people. A false body is brief or wide, beside one that is not."""
-    present = clip.valid.any(2)
+    present = clip.present
     length = present.sum(1)
     extent = np.ptp(np.nan_to_num(clip.keypoints), axis=2)
     wide = ((extent[..., 0] > _WIDE * extent[..., 1]) & present).sum(1) >= _MOSTLY * length
@@ -81,7 +81,7 @@ def _drop_false(clip: Clip) -> Clip:
 
 def _join_ids(clip: Clip) -> Clip:
     """One person can get a new id midway: bodies that share at most a frame are one."""
-    present, keypoints = clip.valid.any(2), clip.keypoints.copy()
+    present, keypoints = clip.present.copy(), clip.keypoints.copy()
     kept: list[int] = []
     for person in range(clip.persons):
         earlier = next((k for k in kept if _follow(present[k], present[person])), None)

@@ -39,7 +39,7 @@ def padded_clip(
         array, scores = array[..., :2], array[..., 2]
     confidence = None if scores is None else np.array(scores, np.float32, order="C")
     clip = Clip(array, layout, confidence, "-y" if array.shape[3] == 2 else "y")
-    person, frame = np.nonzero(clip.valid.any(2))
+    person, frame = np.nonzero(clip.present)
     if options.as_listed or not len(frame) or (tracked and clip.dimensions == 3):
         return clip
     detections = Detections(

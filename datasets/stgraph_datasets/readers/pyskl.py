@@ -29,7 +29,8 @@ class Annotations:
 
     @classmethod
     def load(cls, file: File, kpfiles: Path | None = None) -> "Annotations":
-        content, splits = unpickle(file), {}
+        content = unpickle(file)
+        splits: dict[str, list[str]] = {}
         if isinstance(content, dict):
             splits, content = content.get("split") or {}, content.get("annotations", [content])
         if not isinstance(content, list) or not all(isinstance(e, dict) for e in content):

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from stgraph import Clip, Layout, StgraphError, get_layout
 from stgraph.data import File, Reader, ReadOptions, assemble_clip, choose_layout
 from stgraph.data.limits import MAX_FRAME_NUMBER, MAX_KEYPOINTS, check_limit
-from stgraph.skeleton import Detections, Up, canonical_name
+from stgraph.skeleton import Detections, canonical_name
 from stgraph.skeleton.catalogue import layout_names
+from stgraph.skeleton.clip import usual_up
 from stgraph.skeleton.tracking import Integers, listing_rank
 from stgraph_datasets.readers.alphapose import frame_numbers
 from stgraph_datasets.table import Table
@@ -55,7 +56,7 @@ class TableReader(Reader):
         full[:, places] = np.where(np.isnan(values).any(-1, keepdims=True), 0, values)
         dimensions = 3 if "z" in axes and options.third != "confidence" else 2
         confidence = full[..., -1] if len(axes) > dimensions else None
-        up: Up = "-y" if dimensions == 2 or layout.name in ("mediapipe33", "hand21") else "y"
+        up = usual_up(layout, dimensions)
         detections = Detections(frame, full[..., :dimensions], confidence, ids)
         return assemble_clip(detections, [frame.min(), frame.max()], layout, up, options)
 
@@ -160,7 +161,7 @@ def _match_joints(joints: list[str], options: ReadOptions) -> tuple[Layout, list
     wanted = list(map(canonical_name, bare))
     known = sorted(map(get_layout, layout_names()), key=lambda layout: layout.num_joints)
     best: tuple[list[str], Layout] | None = None
-    for layout in filter(None, [options.layout, *known]):
+    for layout in filter(None, [options.layout, *known, options.likely]):
         names = list(map(canonical_name, layout.joints))
         if not (strange := [name for name in wanted if name not in names]):
             return layout, list(map(names.index, wanted))

@@ -1,0 +1,171 @@
+"""`predict` and `export`: using a model on files and streams."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from stgraph.api.loading import check_layout, load_for_files
+from stgraph.data.files import PathLike
+from stgraph.data.ingest import NOBODY
+from stgraph.data.prepare import Prepared
+from stgraph.data.reading import Recording, cause_of, recordings_below
+from stgraph.data.settings import split_settings
+from stgraph.errors import StgraphError
+from stgraph.inference.export import export_onnx
+from stgraph.inference.live import Live
+from stgraph.inference.predictor import Answer, Predictor
+from stgraph.inference.segments import segments, window_frames
+from stgraph.skeleton import Clip
+
+Record = dict[str, Any]
+_CLIPS_AT_ONCE = 128
+
+
+def predict(
+    run: PathLike,
+    files: PathLike | Sequence[PathLike],
+    *,
+    per_person: bool = False,
+    per_frame: bool = False,
+    window: float | bool = False,
+    layout: PathLike | None = None,
+    fps: float | None = None,
+    profile: str | None = None,
+    classes: PathLike | Sequence[str] | None = None,
+    set: Mapping[str, Any] | None = None,
+    device: str | None = None,
+) -> Iterator[Record]:
+    """A record for each clip in `files`, as `stgraph predict --json` prints it.
+
+    `window` is True for the training clips' duration, or seconds. A file that cannot be read gets
+    a record with an `error`.
+    """
+    data, rest = split_settings(set, layout=layout, fps=fps)
+    predictor = Predictor(load_for_files(run, data.layout, profile, classes, rest), device)
+    seconds = None if isinstance(window, bool) else window
+    if seconds is not None and not seconds > 0:
+        raise StgraphError(f"A window must be longer than 0 seconds, not {seconds}.")
+    options = predictor.read_options(data.read_options(), tracked=per_person or bool(window))
+
+    def describe(name: str, clip: Clip) -> tuple[Record, Prepared | None]:
+        record: Record = {"file": name}
+        if window:
+            record |= _windowed(predictor, clip, seconds, per_person)
+        elif per_person:
+            record["persons"] = _by_person(predictor.per_person(clip))
+        if per_frame:
+            logits, weights = predictor.per_frame(clip)
+            record["frames"] = [
+                [
+                    predictor.spec.classes[i] if there else None
+                    for i, there in zip(*row, strict=True)
+                ]
+                for row in zip(logits.argmax(-1), weights > 0, strict=True)
+            ]
+        prepared = predictor.prepare(clip)
+        if prepared is not None and prepared.persons_left_out:
+            record["persons_left_out"] = prepared.persons_left_out
+        return record, prepared
+
+    def read(paths: Sequence[PathLike]) -> Iterator[tuple[Record, Prepared | None]]:
+        for path in paths:
+            recordings: list[Recording] = []
+            try:
+                recordings = recordings_below(Path(path))
+            except (StgraphError, OSError) as error:
+                yield {"file": str(path), "error": cause_of(error).removeprefix(f"{path}: ")}, None
+            for recording in recordings:
+                try:
+                    for name, clip, _ in recording.read_all(options):
+                        yield describe(name, clip)
+                except Exception as error:
+                    yield {"file": recording.name, "error": cause_of(error)}, None
+
+    return _answered(predictor, read([files] if isinstance(files, str | os.PathLike) else files))
+
+
+def _answered(
+    predictor: Predictor, clips: Iterator[tuple[Record, Prepared | None]]
+) -> Iterator[Record]:
+    while batch := list(islice(clips, _CLIPS_AT_ONCE)):
+        answers = predictor.answers([prepared for _, prepared in batch])
+        for (record, prepared), answer in zip(batch, answers, strict=True):
+            note = {"note": NOBODY} if prepared is None and "error" not in record else {}
+            yield {"file": record["file"], **msgspec.to_builtins(answer), **record, **note}
+
+
+def _windowed(predictor: Predictor, clip: Clip, seconds: float | None, per_person: bool) -> Record:
+    fps = clip.fps or predictor.spec.serving.fps
+    found: list[Record] = []
+    for person in range(clip.persons) if per_person else [None]:
+        who = {} if person is None else {"person": clip.track_id(person)}
+        part = clip if person is None else clip.select([person])
+        found += [who | msgspec.to_builtins(one) for one in segments(predictor, part, seconds)]
+    return {
+        "fps": fps,
+        "fps_assumed": clip.fps is None,
+        "window": window_frames(predictor.spec.serving, seconds, fps) / fps,
+        "segments": sorted(found, key=lambda segment: segment["start"]),
+    }
+
+
+def _by_person(answers: Mapping[int, Answer]) -> list[Record]:
+    return [{"person": person, **msgspec.to_builtins(answer)} for person, answer in answers.items()]
+
+
+class _Frame(msgspec.Struct):
+    keypoints: list[Any]
+    confidence: list[Any] | None = None
+    ids: list[int] | None = None
+
+
+def predict_stream(
+    run: PathLike,
+    lines: Iterable[str | bytes],
+    *,
+    window: float | bool = False,
+    layout: PathLike | None = None,
+    fps: float | None = None,
+    profile: str | None = None,
+    classes: PathLike | Sequence[str] | None = None,
+    set: Mapping[str, Any] | None = None,
+    device: str | None = None,
+) -> Iterator[Record]:
+    """A record for each JSON line of `keypoints`, `confidence` and `ids`, as it arrives."""
+    data, rest = split_settings(set, layout=layout, fps=fps)
+    model = load_for_files(run, data.layout, profile, classes, rest)
+    seconds = None if isinstance(window, bool) else window
+    live = Live(model, fps=data.fps, window=seconds, layout=data.layout, up=data.up, device=device)
+    for number, line in enumerate(filter(lambda line: line.strip(), lines)):
+        try:
+            content = msgspec.convert(json.loads(line), _Frame | list[Any])
+            frame = _Frame(content) if isinstance(content, list) else content
+            answers = live.update(frame.keypoints, frame.confidence, frame.ids)
+            yield {"frame": number, "persons": _by_person(answers)}
+        except (ValueError, TypeError, RecursionError) as error:
+            live.update([])  # Time passes all the same.
+            yield {"frame": number, "error": cause_of(error)}
+
+
+def export(
+    run: PathLike,
+    out: PathLike,
+    *,
+    layout: PathLike | None = None,
+    fps: float | None = None,
+    profile: str | None = None,
+    classes: PathLike | Sequence[str] | None = None,
+    set: Mapping[str, Any] | None = None,
+) -> None:
+    """Write an ONNX file that takes raw keypoints, with class names and layout in its metadata."""
+    data, rest = split_settings(set, layout=layout, fps=fps)
+    model = load_for_files(run, data.layout, profile, classes, rest)
+    check_layout(model, data.layout, run)
+    if Path(out).suffix.lower() != ".onnx":
+        raise StgraphError(f"{out} must end in .onnx.")
+    export_onnx(model, Path(out))

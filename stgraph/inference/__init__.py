@@ -1,0 +1,1 @@
+"""Prediction on new clips, long recordings and live streams, and export."""

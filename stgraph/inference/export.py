@@ -1,0 +1,119 @@
+"""ONNX files that take raw keypoints."""
+
+import logging
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+
+import msgspec
+import torch
+from torch import Tensor, nn
+
+from stgraph.atomic import write_atomically
+from stgraph.data import Poses
+from stgraph.data.normalise import normalise
+from stgraph.data.prepare import upright_matrix
+from stgraph.data.timing import interpolate, sample_positions
+from stgraph.errors import StgraphError
+from stgraph.graph import EDGE_TYPES, SCALES, DenseGraph, Scale
+from stgraph.graph.builders import subtract_coordinates
+from stgraph.nn import Model
+from stgraph.nn.frozen import freeze
+
+ONNX_FORMAT = 1
+
+
+class FromKeypoints(nn.Module):
+    """Keypoints [clips, persons, frames, joints, channels], zero where missing, to logits.
+
+    Preprocessing is part of it, except for a profile's, which the caller applies.
+    """
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.model, self.spec, self.topology = model, model.spec, model.topology
+        self.edges = [self.topology.adjacency(kind)[None] for kind in EDGE_TYPES]
+        self.turn = torch.from_numpy(
+            upright_matrix(self.spec.serving.up, self.spec.form.dimensions)
+        )
+
+    def forward(self, keypoints: Tensor) -> Tensor:
+        form = self.spec.form
+        strength = keypoints[..., -1] if form.confidence else keypoints.abs().sum(-1)
+        valid = (strength > 0) & (keypoints.abs().sum(-1) < torch.inf)
+        if not self.spec.input.profile:
+            keypoints, valid = self._sample(keypoints, valid)
+        clips, persons, frames = valid.shape[:3]
+        features = subtract_coordinates(
+            keypoints.flatten(0, 1), valid.flatten(0, 1), form.dimensions, self.topology
+        )
+        scales = [
+            Scale(*features[name], links) for name, links in zip(SCALES, self.edges, strict=False)
+        ]
+        clip = torch.arange(clips)[:, None].expand(clips, persons).flatten()
+        slots = torch.full((clips,), persons).clamp(min=self.spec.input.persons)
+        graph = DenseGraph._make(
+            [*scales, *self.edges[3:], clip, slots, torch.full((clips,), frames)]
+        )
+        logits: Tensor = self.model(graph)
+        return logits
+
+    def _sample(self, keypoints: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
+        """Keep the main people, trim empty frames from both ends, resample and normalise."""
+        spec, form = self.spec.input, self.spec.form
+        clip = torch.arange(keypoints.shape[0])[:, None]
+        weight = torch.where(valid, keypoints[..., -1], 0) if form.confidence else valid.float()
+        main = weight.sum((2, 3)).argsort(dim=1, descending=True)[:, : spec.persons]
+        values = torch.where(valid[..., None], keypoints, torch.nan)[clip, main].transpose(1, 2)
+        occupied = valid[clip, main].any(3).any(1).float()  # [clips, frames]
+        first = occupied.argmax(1)
+        last = (occupied * torch.arange(keypoints.shape[2])).argmax(1)
+        at, length = sample_positions(last - first + 1, spec)
+        before, after = (
+            values[clip, first[:, None] + frames.long().clamp(min=0)].transpose(1, 2)
+            for frames in (at.floor(), at.ceil())
+        )
+        values, valid = interpolate(before, after, at)
+        points = values[..., : form.dimensions] @ self.turn.T
+        poses = Poses(points, None, valid & (at >= 0)[:, None, :, None], length)
+        if spec.normalise:
+            poses = normalise(poses, spec.frames, self.topology, spec.align)
+        return torch.cat([poses.points, values[..., form.dimensions :]], -1), poses.valid
+
+
+def export_onnx(model: Model, path: Path) -> None:
+    if not (find_spec("onnx") and find_spec("onnxscript")):
+        raise StgraphError(
+            "Export needs the `onnx` extra: pip install '.[onnx]' in stgraph's folder."
+        )
+    if model.encoder.takes_hetero_data:
+        raise StgraphError("An encoder that takes the HeteroData cannot be exported.")
+    spec, form = model.spec, model.spec.form
+    example = torch.ones(3, spec.input.persons + 3, 37, form.layout.num_joints, form.channels)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        program = torch.onnx.export(
+            FromKeypoints(freeze(model).cpu()).eval(),
+            (example,),
+            input_names=["keypoints"],
+            output_names=["logits"],
+            dynamic_shapes=[{0: "clips", 1: "persons", 2: "frames"}],
+            verbose=False,
+        )
+    assert program is not None
+    metadata = {
+        "stgraph_format": ONNX_FORMAT,
+        "classes": spec.classes,
+        "layout": form.layout,
+        "channels": [*"xyz"[: form.dimensions], *["confidence"] * form.confidence],
+        "up": spec.serving.up,
+        "preprocessing": spec.input,
+        "temperature": spec.serving.temperature,
+    }
+    program.model.metadata_props.update(
+        {k: msgspec.json.encode(v).decode() for k, v in metadata.items()}
+    )
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # Stack traces, with the exporting machine's paths.
+    write_atomically(path, program.model_proto.SerializeToString())

@@ -1,0 +1,101 @@
+"""A long recording as labelled stretches of time."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from itertools import groupby, islice
+
+import msgspec
+import numpy as np
+
+from stgraph.errors import StgraphError
+from stgraph.inference.predictor import Predictor, Scored
+from stgraph.nn.model import Serving
+from stgraph.skeleton import Clip
+
+_CELLS_A_WINDOW = 8  # Windows advance by one cell, which is also how finely time is labelled.
+_FEWEST_CELLS = 3
+_WINDOWS_AT_ONCE = 64
+_LEAST_SCORE = 0.3
+
+
+class Segment(msgspec.Struct, frozen=True):
+    """`start` and `end` are in seconds from the clip's first frame."""
+
+    start: float
+    end: float
+    label: str
+    score: float
+
+
+def window_frames(serving: Serving, seconds: float | None, fps: float) -> float:
+    """A window's length: by default, as long as the training clips usually were."""
+    frames = (serving.clip_seconds if seconds is None else seconds) * fps
+    if not 2 <= frames <= 1e6:
+        raise StgraphError(f"A window must hold 2 to 1,000,000 frames, not {frames:g}.")
+    return frames
+
+
+def segments(predictor: Predictor, clip: Clip, seconds: float | None = None) -> Iterator[Segment]:
+    """The actions in a clip, in order. Idle stretches and empty ones get no segment.
+
+    Only a few windows are in memory at a time.
+    """
+    serving = predictor.spec.serving
+    fps = clip.fps or serving.fps
+    cell = window_frames(serving, seconds, fps) / _CELLS_A_WINDOW
+    cells = math.ceil(clip.frames / cell)
+    position = 0
+    for label, run in groupby(_label_cells(predictor, clip, cell, cells), key=lambda cell: cell[0]):
+        count, total = 0, 0.0
+        for _, score in run:
+            count, total = count + 1, total + score
+        start, position = position, position + count
+        if (
+            label is not None
+            and count >= min(_FEWEST_CELLS, cells)
+            and total >= _LEAST_SCORE * count
+        ):
+            begin, end = (
+                round(min(edge * cell, clip.frames) / fps, 3) for edge in (start, position)
+            )
+            yield Segment(begin, end, predictor.spec.classes[label], total / count)
+
+
+def _label_cells(
+    predictor: Predictor, clip: Clip, cell: float, cells: int
+) -> Iterator[tuple[int | None, float]]:
+    """Each cell's class and score, by a vote of the windows that cover it."""
+    covering: deque[Scored | None] = deque(maxlen=_CELLS_A_WINDOW)
+    windows = _score_windows(predictor, clip, cell, cells)
+    covering.extend(islice(windows, _CELLS_A_WINDOW - 1))
+    for window in windows:
+        covering.append(window)
+        active = [found for found in covering if found and predictor.is_active(found)]
+        # A cell beside an action shares windows with it, but a window to its other side is still.
+        if len(active) < len(covering) - 1:
+            yield None, 0.0
+            continue
+        # The window that holds a whole action is the surest, and outvotes those that cut it.
+        weights = [found.scores.max() ** 4 for found in active]
+        scores = np.average([found.scores for found in active], 0, weights)
+        yield int(scores.argmax()), float(scores.max())
+
+
+def _score_windows(
+    predictor: Predictor, clip: Clip, cell: float, cells: int
+) -> Iterator[Scored | None]:
+    """From the window that ends with the first cell to the one that starts with the last."""
+    latest = max(cells - _CELLS_A_WINDOW, 0)
+    firsts = (min(max(first, 0), latest) for first in range(1 - _CELLS_A_WINDOW, cells))
+    while batch := list(islice(firsts, _WINDOWS_AT_ONCE)):
+        distinct = sorted(set(batch))  # Windows that would overhang are moved inside the clip.
+        cuts = [clip.cut(round(at * cell), round((at + _CELLS_A_WINDOW) * cell)) for at in distinct]
+        prepared = [predictor.prepare(cut) if is_mostly_there(cut) else None for cut in cuts]
+        yield from map(dict(zip(distinct, predictor.score(prepared), strict=True)).get, batch)
+
+
+def is_mostly_there(window: Clip) -> bool:
+    """Whether someone's first and last sighting span half of the window."""
+    seen = np.flatnonzero(window.valid.any((0, 2)))
+    return bool(len(seen) and 2 * (seen[-1] - seen[0] + 1) >= window.frames)
