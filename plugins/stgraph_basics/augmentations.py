@@ -8,6 +8,7 @@ from torch import Generator
 from stgraph import Layout
 from stgraph.data import Augmentation, Poses, uniform
 from stgraph.data.normalise import rotation, transform
+from stgraph.graph.transfer import constant, send
 from stgraph.plugin.settings import Fraction, NonNegative
 
 
@@ -42,16 +43,17 @@ def scale(layout: Layout, *, amount: Fraction = 0.1, shear: Fraction = 0.0) -> A
 
 def mirror(layout: Layout, *, chance: Fraction = 0.5) -> Augmentation:
     """Swap left and right. Not for classes that differ only by side."""
-    twins = layout.mirrored
 
     def apply(poses: Poses, generator: Generator) -> Poses:
-        points, confidence, valid, length = poses
+        points, confidence, valid = poses[:3]
+        twins = constant(tuple(layout.mirrored), points.device)
         chosen = uniform(points, generator, len(points), 1, 1, 1).abs() < chance
         flipped = torch.cat([-points[..., :1], points[..., 1:]], -1)[:, :, :, twins]
         if confidence is not None:
             confidence = torch.where(chosen, confidence[..., twins], confidence)
         valid = torch.where(chosen, valid[..., twins], valid)
-        return Poses(torch.where(chosen[..., None], flipped, points), confidence, valid, length)
+        points = torch.where(chosen[..., None], flipped, points)
+        return poses._replace(points=points, confidence=confidence, valid=valid)
 
     return apply
 
@@ -83,7 +85,7 @@ def drop_joints(layout: Layout, *, chance: Fraction = 0.05) -> Augmentation:
 
 def limbs(layout: Layout, *, stretch: Fraction = 0.15, bend: NonNegative = 0.15) -> Augmentation:
     """Another body with other habits: each bone is stretched and turned, and carries the rest."""
-    parents = list(layout.parents)
+    parents = layout.parents
     # above[j, b] is 1 where the bone that ends at joint b lies between joint j and the centre.
     above = torch.zeros(len(parents), len(parents))
     for joint in range(len(parents)):
@@ -94,14 +96,17 @@ def limbs(layout: Layout, *, stretch: Fraction = 0.15, bend: NonNegative = 0.15)
     def apply(poses: Poses, generator: Generator) -> Poses:
         points, valid = poses.points, poses.valid
         clips, persons, _, joints, axes = points.shape
-        bones = (points - points[:, :, :, parents]) * (valid & valid[..., parents])[..., None]
+        up = constant(parents, points.device)
+        bones = (points - points[:, :, :, up]) * (valid & valid[..., up])[..., None]
         lengthen = stretch * uniform(points, generator, clips, persons, 1, joints, 1)
         change = bones * lengthen
         turn = bend * uniform(points, generator, clips, persons, 1, joints, axes)
         if axes == 3:
             change = change + torch.linalg.cross(turn, bones)
         else:
-            change = change + bones.flip(-1) * turn[..., :1] * turn.new_tensor([-1, 1])
-        return poses._replace(points=points + above.to(points) @ change)
+            change = change + bones.flip(-1) * turn[..., :1] * constant((-1, 1), points.device)
+        return poses._replace(
+            points=points + torch.einsum("jb,nmtbc->nmtjc", send(above, points.device), change)
+        )
 
     return apply

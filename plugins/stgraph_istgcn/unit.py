@@ -13,6 +13,7 @@ from stgraph.nn import (
     Conv,
     DilatedBranches,
     GraphConv,
+    activate,
     branch_widths,
     masked_mean,
     mix_nodes,
@@ -90,5 +91,5 @@ class IstgcnUnit(Backbone):
 
     def forward(self, scale: Scale) -> Tensor:
         x = scale.x if self.gate is None else self.gate(scale.x, scale.valid)
-        y: Tensor = self.temporal(self.spatial(x, scale.links).relu())
-        return (y if self.shortcut is None else y + self.shortcut(scale.x)).relu()
+        y: Tensor = self.temporal(activate(self.spatial(x, scale.links)))
+        return activate(y, None if self.shortcut is None else self.shortcut(scale.x))

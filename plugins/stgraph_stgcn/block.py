@@ -5,7 +5,7 @@ from typing import Literal
 from torch import Tensor, nn
 
 from stgraph.graph import Scale, Strategy
-from stgraph.nn import Backbone, BlockSpec, Conv, GraphConv, shortcut
+from stgraph.nn import Backbone, BlockSpec, Conv, GraphConv, activate, shortcut
 from stgraph.plugin.settings import Count, Fraction
 
 
@@ -29,5 +29,5 @@ class StgcnBlock(Backbone):
         self.shortcut = shortcut(spec)
 
     def forward(self, scale: Scale) -> Tensor:
-        y: Tensor = self.dropout(self.temporal(self.spatial(scale.x, scale.links).relu()))
-        return (y if self.shortcut is None else y + self.shortcut(scale.x)).relu()
+        y: Tensor = self.dropout(self.temporal(activate(self.spatial(scale.x, scale.links))))
+        return activate(y, None if self.shortcut is None else self.shortcut(scale.x))

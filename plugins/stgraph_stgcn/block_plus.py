@@ -12,6 +12,7 @@ from stgraph.nn import (
     Conv,
     DilatedBranches,
     GraphConv,
+    activate,
     branch_widths,
     shortcut,
 )
@@ -22,27 +23,40 @@ from stgraph.plugin.settings import Fraction
 class SixBranches(nn.Module):
     """Four dilated convolutions, a max-pool and a pointwise branch, side by side.
 
-    The first five begin with a 1x1 convolution, BatchNorm and ReLU, which are one layer here.
+    Each begins with a 1x1 convolution, and here they share one. The first five then normalise.
     """
 
     def __init__(self, channels: int, stride: int) -> None:
         super().__init__()
         *dilated, pooled, plain = branch_widths(channels, 6)
         self.sizes, self.stride = [sum(dilated), pooled], stride
-        self.reduce = Conv(channels, channels - plain, norm=True)
+        self.reduce = Conv(channels, channels)
+        self.reduce_norm: BatchNorm | None = BatchNorm(channels - plain)
         self.dilated = DilatedBranches(dilated, (1, 2, 3, 4), stride)
-        self.plain = Conv(channels, plain, stride=stride)
         self.norm = BatchNorm(channels)
         self.mix = Conv(channels, channels, norm=True)
 
     def forward(self, x: Tensor) -> Tensor:
-        dilated, pooled = self.reduce(x).relu().split(self.sizes, -1)
+        reduced, plain = self.reduce(x).split([sum(self.sizes), x.shape[-1] - sum(self.sizes)], -1)
+        if self.reduce_norm is not None:
+            reduced = self.reduce_norm(reduced.contiguous())
+        dilated, pooled = activate(reduced).split(self.sizes, -1)
         pooled = functional.max_pool2d(
             channels_first(pooled.contiguous()), (1, 3), (1, self.stride), (0, 1)
         )
-        branches = torch.cat([self.dilated(dilated), channels_last(pooled), self.plain(x)], -1)
-        mixed: Tensor = self.mix(self.norm(branches).relu())
+        branches = torch.cat(
+            [self.dilated(dilated), channels_last(pooled), plain[:, :, :: self.stride]], -1
+        )
+        mixed: Tensor = self.mix(activate(self.norm(branches)))
         return mixed
+
+    def fold(self) -> None:
+        """Merge the first BatchNorm into the weights. `freeze` calls this."""
+        if self.reduce_norm is not None:
+            scale, shift = self.reduce_norm.scale_and_shift()
+            self.reduce.weight[: len(scale)] *= scale[:, None, None, None]
+            self.reduce.bias[: len(scale)].mul_(scale).add_(shift)
+            self.reduce_norm = None
 
 
 class StgcnPlusBlock(Backbone):
@@ -58,6 +72,6 @@ class StgcnPlusBlock(Backbone):
         self.shortcut = shortcut(spec)
 
     def forward(self, scale: Scale) -> Tensor:
-        x = (self.spatial(scale.x, scale.links) + self.around(scale.x)).relu()
+        x = activate(self.spatial(scale.x, scale.links), self.around(scale.x))
         y: Tensor = self.dropout(self.temporal(x))
-        return (y if self.shortcut is None else y + self.shortcut(scale.x)).relu()
+        return activate(y, None if self.shortcut is None else self.shortcut(scale.x))

@@ -123,11 +123,10 @@ class _Translation:
         if f"{old}.gcn.down.0.weight" in self.theirs:
             self._conv([f"{old}.gcn.down.0"], f"{new}.around", [f"{old}.gcn.down.1"])
         branches, new = [f"{old}.tcn.branches.{branch}" for branch in range(6)], f"{new}.temporal"
-        reducing = branches[:5]
-        self._conv([f"{b}.0" for b in reducing], f"{new}.reduce", [f"{b}.1" for b in reducing])
+        self._conv([f"{branch}.0" for branch in branches[:5]] + branches[5:], f"{new}.reduce")
+        self._norm([f"{branch}.1" for branch in branches[:5]], f"{new}.reduce_norm")
         for index, branch in enumerate(branches[:4]):
             self._conv([f"{branch}.3.conv"], f"{new}.dilated.branches.{index}")
-        self._conv([branches[5]], f"{new}.plain")
         self._norm([f"{old}.tcn.transform.0"], f"{new}.norm")
         self._conv([f"{old}.tcn.transform.2"], f"{new}.mix", [f"{old}.tcn.bn"])
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from stgraph.graph import Scale
-from stgraph.nn import Backbone, BlockSpec, Conv, GraphConv, masked_mean, shortcut
+from stgraph.nn import Backbone, BlockSpec, Conv, GraphConv, activate, masked_mean, shortcut
 from stgraph.plugin.settings import Count
 
 _SUBSETS = 3
@@ -48,5 +48,5 @@ class SwiftBlock(Backbone):
     def forward(self, scale: Scale) -> Tensor:
         extra = None if self.pose_graph is None else self.pose_graph(scale)
         x = self.spatial(scale.x, scale.links, extra)
-        y: Tensor = self.temporal((x if self.identity is None else x + self.identity).relu())
-        return (y if self.shortcut is None else y + self.shortcut(scale.x)).relu()
+        y: Tensor = self.temporal(activate(x, self.identity))
+        return activate(y, None if self.shortcut is None else self.shortcut(scale.x))

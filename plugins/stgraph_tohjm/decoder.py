@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from stgraph.graph import DenseGraph, partition
+from stgraph.graph import DenseGraph
+from stgraph.graph.partitions import split_links
 from stgraph.nn import Decoder, Features, HeadSpec, Prediction, masked_mean
 from stgraph.plugin.settings import Count, Fraction
 
@@ -55,19 +56,19 @@ class GraphGruDecoder(Decoder):
     ) -> None:
         super().__init__()
         self.horizon, self.dimensions = horizon, spec.dimensions
-        self.depths = spec.topology.nodes["joint"].depths
+        joints = spec.topology.layout.num_joints
         width, scales = hidden or spec.channels, range(spec.num_scales)
         self.starts = nn.ModuleList(
             nn.Identity() if width == spec.channels else nn.Linear(spec.channels, width)
             for _ in scales
         )
-        self.cells = nn.ModuleList(
-            GraphGruCell(len(self.depths), 4 * spec.dimensions, width) for _ in scales
-        )
+        self.cells = nn.ModuleList(GraphGruCell(joints, 4 * spec.dimensions, width) for _ in scales)
         self.heads = nn.ModuleList(_head(width, spec.dimensions, dropout) for _ in scales)
 
     def forward(self, features: Features, graph: DenseGraph) -> Prediction:
-        adjacency = partition(graph.joint.links, self.depths, "uniform")[:, 0]
+        adjacency = split_links(links := graph.joint.links, torch.ones_like(links[:1]), "uniform")[
+            :, 0
+        ]
         states = [
             start(masked_mean(x, features.valid))
             for start, x in zip(self.starts, features.scales, strict=True)

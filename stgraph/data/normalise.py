@@ -5,6 +5,7 @@ from torch import Tensor
 
 from stgraph.data.poses import Poses
 from stgraph.graph import Topology
+from stgraph.graph.transfer import constant
 
 _BONES_A_UNIT = 4  # Makes a body about two units tall, whatever it was measured in.
 
@@ -18,7 +19,7 @@ def normalise(poses: Poses, observed: int, topology: Topology, align: bool) -> P
     centre, size = _mean(points, valid), body_size(poses, observed, topology)[:, None]
     moved = (poses.points - centre[:, None, None, None]) / size[:, None, None, None]
     if align and points.shape[-1] == 3 and topology.layout.pairs:
-        left, right = map(list, zip(*topology.layout.pairs, strict=True))
+        left, right = constant(topology.layout.pairs, points.device).T
         across = points[:, :, left] - points[:, :, right]
         x, _, z = _mean(across, valid[:, :, left] & valid[:, :, right]).unbind(-1)
         moved = transform(moved, rotation(torch.atan2(z, x), axis=1))

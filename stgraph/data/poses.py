@@ -8,6 +8,8 @@ from torch import Tensor
 from torch_geometric.data import Batch
 
 from stgraph.graph import Topology, batch_from_tensors
+from stgraph.graph.dense import vouch_for_edges
+from stgraph.graph.transfer import send
 
 
 class Poses(NamedTuple):
@@ -17,17 +19,21 @@ class Poses(NamedTuple):
         points: [clips, persons, frames, joints, 2 or 3]
         confidence, valid: [clips, persons, frames, joints]
         length: [clips], the observed frames before padding
+        present: [persons in all], the flat indices of the slots that hold someone, if known
     """
 
     points: Tensor
     confidence: Tensor | None
     valid: Tensor
     length: Tensor
+    present: Tensor | None = None
 
     def frames(self, start: int | None, stop: int | None) -> "Poses":
         confidence = None if self.confidence is None else self.confidence[:, :, start:stop]
         valid = self.valid[:, :, start:stop]
-        return Poses(self.points[:, :, start:stop], confidence, valid, self.length)
+        return self._replace(
+            points=self.points[:, :, start:stop], confidence=confidence, valid=valid
+        )
 
     def graph(self, topology: Topology, slots: int | None = None) -> Batch:
         """The batch of graphs. `slots` is how many persons each clip counts as padded to."""
@@ -39,7 +45,9 @@ class Poses(NamedTuple):
             self.length.new_full((clips,), persons),
             topology,
             self.length,
+            self.present,
         )
+        vouch_for_edges(graph, topology)
         if slots is not None:
             graph.num_slots = graph.num_persons.clamp(min=slots)
         return graph
@@ -51,4 +59,4 @@ Augmentation: TypeAlias = Callable[[Poses, torch.Generator], Poses]
 
 def uniform(like: Tensor, generator: torch.Generator, *shape: int) -> Tensor:
     """Draws from -1 to 1, on the device of `like`."""
-    return (torch.rand(shape, generator=generator) * 2 - 1).to(like.device, non_blocking=True)
+    return send(torch.rand(shape, generator=generator) * 2 - 1, like.device)

@@ -11,6 +11,7 @@ from stgraph.data.packed import PackedClips
 from stgraph.data.poses import Poses
 from stgraph.data.timing import Fractions, interpolate, sample_positions
 from stgraph.graph import get_topology
+from stgraph.graph.transfer import send
 
 _RESIDENT_SHARE = 0.4  # Of a GPU's free memory, that the clips may take to live there.
 _ROWS_A_COPY = 1 << 18
@@ -44,13 +45,17 @@ class Sampler:
         lengths = torch.from_numpy(self.clips.extents["frames"][clips])
         at, length = sample_positions(lengths, self.spec, start, stop, horizon)
         before, after = (
-            self._rows(self.clips.row_numbers(clips, frames.long().numpy()))
-            for frames in (at.floor(), at.ceil())
+            self.clips.row_numbers(clips, f.long().numpy()) for f in (at.floor(), at.ceil())
         )
-        values, valid = interpolate(before, after, at)
+        nearer = np.where((at % 1 < 0.5).numpy()[:, None], before, after)
+        # Who is there follows from the row numbers, so the device need not be asked.
+        present = self._send(np.flatnonzero(nearer[:, :, : self.spec.frames].any(2)))
+        values, valid = interpolate(self._rows(before), self._rows(after), at)
         form = self.clips.form
         confidence = values[..., -1] if form.confidence else None
-        poses = Poses(values[..., : form.dimensions], confidence, valid, self._send(length.numpy()))
+        poses = Poses(
+            values[..., : form.dimensions], confidence, valid, send(length, self.device), present
+        )
         if self.spec.normalise:
             poses = normalise(poses, self.spec.frames, self.topology, self.spec.align)
         return poses
@@ -61,4 +66,4 @@ class Sampler:
         return self._send(self.clips.rows.take(numbers, 0))
 
     def _send(self, array: NDArray[np.generic]) -> Tensor:
-        return torch.from_numpy(array).to(self.device, non_blocking=True)
+        return send(torch.from_numpy(array), self.device)

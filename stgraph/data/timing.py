@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from stgraph.data.input import InputSpec
+from stgraph.graph.transfer import send
 
 Fractions = Tensor | float
 _SLACK = 1e-6
@@ -62,7 +63,7 @@ def interpolate(before: Tensor, after: Tensor, at: Tensor) -> tuple[Tensor, Tens
         before, after: [clips, persons, picks, joints, channels], NaN where missing
         at: [clips, picks]
     """
-    weight = (at - at.floor()).float().to(before.device, non_blocking=True)[:, None, :, None, None]
+    weight = send((at - at.floor()).float(), before.device)[:, None, :, None, None]
     values = before + weight * (after - before)
     # Next to a gap there is nothing to interpolate with, and the nearer frame decides.
     values = torch.where(values.isnan(), torch.where(weight < 0.5, before, after), values)

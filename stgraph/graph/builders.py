@@ -1,6 +1,6 @@
 """Keypoints to `HeteroData`, one clip or a batch at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +11,7 @@ from torch_geometric.data import Batch, HeteroData
 
 from stgraph.errors import StgraphError
 from stgraph.graph.topology import SCALES, Bones, Topology, get_topology
+from stgraph.graph.transfer import constant
 from stgraph.skeleton import LayoutLike
 
 Array: TypeAlias = Tensor | ArrayLike
@@ -50,17 +51,17 @@ def build_graph(
 
 
 def build_batch(
-    keypoints: Sequence[Array] | Array,
+    keypoints: Iterable[Array],
     layout: LayoutLike,
-    confidence: Sequence[Array] | Array | None = None,
-    valid: Sequence[Array] | Array | None = None,
+    confidence: Iterable[Array] | None = None,
+    valid: Iterable[Array] | None = None,
     bones: Bones = "segments",
 ) -> Batch:
     """What `Batch.from_data_list` gives for each clip's `build_graph`, without the collation.
 
     Each argument holds one entry a clip. Clips have equal frames and any number of persons.
     """
-    clips = [_tensor(clip) for clip in _entries(keypoints)]
+    clips = [_tensor(clip) for clip in keypoints]
     if not clips:
         raise StgraphError("A batch needs at least one clip.")
     topology = get_topology(layout, bones, clips[0].device)
@@ -86,6 +87,7 @@ def batch_from_tensors(
     slots: Tensor,
     topology: Topology,
     length: Tensor | None = None,
+    present: Tensor | None = None,
 ) -> Batch:
     """A batch from stacked person slots. Empty slots become no nodes.
 
@@ -94,9 +96,10 @@ def batch_from_tensors(
         confidence, valid: [slots, frames, joints]
         slots: [clips], how many of the slots each clip has
         length: [clips], frames before padding; by default up to the last one with someone in it
+        present: [persons], the slots with someone in them, if that is known without looking
     """
     occupied = valid.any(-1)  # [slots, frames]
-    present = occupied.any(-1).nonzero()[:, 0]
+    present = occupied.any(-1).nonzero()[:, 0] if present is None else present
     clip = torch.repeat_interleave(slots, output_size=len(points))[present]
     persons = torch.zeros_like(slots).index_add_(0, clip, torch.ones_like(clip))
     if length is None:
@@ -108,7 +111,7 @@ def batch_from_tensors(
         "num_persons": persons,
         "num_slots": slots,
         "length": length,
-        "dimensions": torch.full_like(slots, points.shape[-1]),
+        "channels": ["xyz"[: points.shape[-1]] + "c" * (confidence is not None)] * len(slots),
         "track_ids": present - (slots.cumsum(0) - slots)[clip],
         "layout": [topology.layout.name] * len(slots),
     }
@@ -153,27 +156,25 @@ def _assemble(
     first_person = torch.nn.functional.pad(whole["num_persons"].cumsum(0), (1, 0))
     each, no_offset = torch.arange(clips + 1), torch.zeros(clips, dtype=torch.long)
     slices: dict[Any, Any] = {**dict.fromkeys(whole, each), "track_ids": first_person}
-    offsets: dict[Any, Any] = {**dict.fromkeys(whole, no_offset), "layout": None}
+    offsets: dict[Any, Any] = {**dict.fromkeys(whole, no_offset), "layout": None, "channels": None}
     for name, value in whole.items():
         batch[name] = value
     for scale in SCALES:
         (x, valid), nodes, store = features[scale], len(topology.nodes[scale]), batch[scale]
         store.x, store.valid = x.flatten(0, 1), valid.flatten(0, 1)
-        store.batch, store.ptr = clip.repeat_interleave(nodes), first_person * nodes
+        store.batch, store.ptr = clip[:, None].repeat(1, nodes).flatten(), first_person * nodes
         slices[scale] = {"x": store.ptr, "valid": store.ptr}
         offsets[scale] = {"x": no_offset, "valid": no_offset}
     person = torch.arange(len(clip), device=clip.device)[:, None]
     for edge_type, edges in topology.edges.items():
-        sizes = edges.new_tensor([len(topology.nodes[scale]) for scale in edge_type[::2]])
+        sizes = constant(
+            tuple(len(topology.nodes[scale]) for scale in edge_type[::2]), edges.device
+        )
         batch[edge_type].edge_index = (edges[:, None] + sizes[:, None, None] * person).flatten(1)
         slices[edge_type] = {"edge_index": first_person * edges.shape[1]}
         offsets[edge_type] = {"edge_index": first_person[:-1, None, None] * sizes[:, None]}
     batch._num_graphs, batch._slice_dict, batch._inc_dict = clips, slices, offsets
     return batch
-
-
-def _entries(arrays: Any) -> list[Array]:
-    return list(arrays)
 
 
 def _tensor(array: Array) -> Tensor:
@@ -199,9 +200,9 @@ def _check_shapes(clips: list[Tensor], topology: Topology) -> None:
             )
 
 
-def _joined(name: str, arrays: Sequence[Array] | Array, clips: list[Tensor]) -> Tensor:
+def _joined(name: str, arrays: Iterable[Array], clips: list[Tensor]) -> Tensor:
     """Join one [persons, frames, joints] array for each clip."""
-    tensors = [_tensor(array) for array in _entries(arrays)]
+    tensors = [_tensor(array) for array in arrays]
     tensors = [tensor[None] if tensor.ndim == 2 else tensor for tensor in tensors]
     if len(tensors) != len(clips):
         raise StgraphError(f"{name} has {len(tensors)} entries for {len(clips)} clips.")

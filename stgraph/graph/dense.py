@@ -1,5 +1,6 @@
 """A batch of graphs lowered to plain tensors, which dense layers, compilers and exporters take."""
 
+import weakref
 from typing import NamedTuple
 
 import torch
@@ -65,11 +66,13 @@ def lower(graph: HeteroData, topology: Topology, *, strict: bool = True) -> Dens
 
     With `strict`, edges that dense layers cannot honour are refused rather than left out.
     """
-    clip = torch.repeat_interleave(graph.num_persons)
+    clip = torch.repeat_interleave(graph.num_persons, output_size=len(graph.track_ids))
     _check_nodes(graph, topology, len(clip))
     if strict and (foreign := set(graph.edge_types) - set(EDGE_TYPES)):
         raise _cannot_honour(f"edges of type {min(foreign)}")
-    edges = [_adjacency(graph, kind, topology, len(clip), strict) for kind in EDGE_TYPES]
+    edges = _vouched_edges(graph) or [
+        _adjacency(graph, kind, topology, len(clip), strict) for kind in EDGE_TYPES
+    ]
     scales = []
     for scale, links in zip(SCALES, edges, strict=False):
         shape = (len(clip), len(topology.nodes[scale]))
@@ -78,9 +81,39 @@ def lower(graph: HeteroData, topology: Topology, *, strict: bool = True) -> Dens
     return DenseGraph._make([*scales, *edges[len(SCALES) :], clip, graph.num_slots, graph.length])
 
 
+def described(graph: HeteroData, name: str) -> list[str]:
+    """A text attribute of each graph in a batch, or of a lone graph."""
+    value = graph[name]
+    return [value] if isinstance(value, str) else list(value)
+
+
+def vouch_for_edges(graph: HeteroData, topology: Topology) -> None:
+    """Note that the edges are the topology's own, so that `lower` need not read them back.
+
+    The note lapses when any is replaced or written to. A graph with it cannot be pickled.
+    """
+    if not torch.is_inference_mode_enabled():
+        edges = [graph[kind].edge_index for kind in EDGE_TYPES]
+        graph._vouched = (topology, [(weakref.ref(index), index._version) for index in edges])
+
+
+def _vouched_edges(graph: HeteroData) -> list[Tensor] | None:
+    topology, noted = getattr(graph, "_vouched", (None, None))
+    if topology is None or graph.edge_types != list(EDGE_TYPES):
+        return None
+    for store, (reference, version) in zip(graph.edge_stores, noted, strict=True):
+        if (
+            len(store) != 1
+            or store.edge_index is not reference()
+            or store.edge_index._version != version
+        ):
+            return None
+    return list(topology.matrices)
+
+
 def _check_nodes(graph: HeteroData, topology: Topology, persons: int) -> None:
     expected = topology.layout.name
-    for name in {graph.layout} if isinstance(graph.layout, str) else set(graph.layout):
+    for name in set(described(graph, "layout")):
         if name != expected and name in BUILT_IN and expected in BUILT_IN:
             raise StgraphError(f"The graph has layout {name}, but the model takes {expected}.")
     for scale in SCALES:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import combinations
 from math import lcm
 from typing import Literal, TypeAlias, get_args
@@ -54,6 +54,12 @@ class Topology:
     nodes: dict[str, Nodes]
     edges: dict[EdgeType, Tensor]
     operands: dict[str, Tensor]
+
+    @cached_property
+    @torch.inference_mode(False)
+    def matrices(self) -> tuple[Tensor, ...]:
+        """Each of `EDGE_TYPES` as [1, targets, sources]."""
+        return tuple(self.adjacency(kind)[None] for kind in EDGE_TYPES)
 
     def adjacency(self, edge_type: EdgeType) -> Tensor:
         """The edges as a 0/1 matrix: [targets, sources]."""

@@ -15,7 +15,7 @@ from stgraph.data.normalise import normalise
 from stgraph.data.prepare import upright_matrix
 from stgraph.data.timing import interpolate, sample_positions
 from stgraph.errors import StgraphError
-from stgraph.graph import EDGE_TYPES, SCALES, DenseGraph, Scale
+from stgraph.graph import SCALES, DenseGraph, Scale
 from stgraph.graph.builders import subtract_coordinates
 from stgraph.nn import Model
 from stgraph.nn.frozen import freeze
@@ -32,7 +32,7 @@ class FromKeypoints(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.model, self.spec, self.topology = model, model.spec, model.topology
-        self.edges = [self.topology.adjacency(kind)[None] for kind in EDGE_TYPES]
+        self.edges = self.topology.matrices
         self.turn = torch.from_numpy(
             upright_matrix(self.spec.serving.up, self.spec.form.dimensions)
         )

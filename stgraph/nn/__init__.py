@@ -18,7 +18,7 @@ from stgraph.nn.contracts import (
     Loss,
     Prediction,
 )
-from stgraph.nn.conv import Conv, DilatedBranches, branch_widths, shortcut
+from stgraph.nn.conv import Conv, DilatedBranches, activate, branch_widths, shortcut
 from stgraph.nn.graph_conv import GraphConv, mix_nodes
 from stgraph.nn.model import Model, ModelSpec
 from stgraph.nn.norm import BatchNorm, InputNorm
@@ -45,6 +45,7 @@ __all__ = [
     "Model",
     "ModelSpec",
     "Prediction",
+    "activate",
     "branch_widths",
     "masked_mean",
     "mix_nodes",

@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from stgraph.errors import StgraphError
 from stgraph.nn.contracts import BlockSpec
+from stgraph.nn.cpu import is_eager_cpu, spectral_conv, spectral_pays, spectral_weight
 from stgraph.nn.norm import BatchNorm, channels_first, channels_last, normed
 
 
@@ -34,8 +35,19 @@ class Conv(nn.Module):
         self.stride, self.dilation, self.padding = stride, dilation, dilation * (kernel // 2)
         self.weight, self.bias = conv_parameters(in_channels, out_channels, (1, kernel))
         self.norm = BatchNorm(out_channels) if norm else None
+        self.frozen = False
+        self._kept: tuple[tuple[int, int], Tensor] | None = None
 
     def forward(self, x: Tensor) -> Tensor:
+        kernel = self.weight.shape[3]
+        if (
+            kernel > 3
+            and self.dilation == 1
+            and is_eager_cpu(x)
+            and spectral_pays(x, self.weight, self.stride)
+        ):
+            y = spectral_conv(x, self._spectrum(x.shape[2]), self.bias, kernel, self.stride)
+            return normed(y, self.norm)
         y = functional.conv2d(
             channels_first(x),
             self.weight,
@@ -46,8 +58,16 @@ class Conv(nn.Module):
         )
         return normed(channels_last(y), self.norm)
 
+    def _spectrum(self, frames: int) -> Tensor:
+        if self.weight.requires_grad or not self.frozen:
+            return spectral_weight(self.weight, frames)
+        if self._kept is None or self._kept[0] != (frames, self.weight._version):
+            self._kept = ((frames, self.weight._version), spectral_weight(self.weight, frames))
+        return self._kept[1]
+
     def fold(self) -> None:
         """Merge the BatchNorm into the weights. `freeze` calls this."""
+        self.frozen = not self.weight.is_inference()
         if self.norm is not None:
             scale, shift = self.norm.scale_and_shift()
             self.weight.mul_(scale[:, None, None, None])
@@ -80,6 +100,13 @@ def branch_widths(channels: int, branches: int) -> list[int]:
         raise StgraphError(f"A block with {branches} branches needs that width, not {channels}.")
     share = channels // branches
     return [channels - share * (branches - 1), *[share] * (branches - 1)]
+
+
+def activate(y: Tensor, residual: Tensor | None = None) -> Tensor:
+    """ReLU of `y`, plus any `residual`. Where no gradient is wanted, `y` is overwritten."""
+    if y.requires_grad or (residual is not None and residual.requires_grad) or not is_eager_cpu(y):
+        return (y if residual is None else y + residual).relu()
+    return (y if residual is None else y.add_(residual)).relu_()
 
 
 def shortcut(spec: BlockSpec) -> nn.Module | None:

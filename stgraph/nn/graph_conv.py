@@ -9,6 +9,7 @@ from torch.nn import functional
 from stgraph.graph import Nodes, Strategy, partition_masks
 from stgraph.graph.partitions import split_links
 from stgraph.nn.conv import conv_parameters
+from stgraph.nn.cpu import GraphProduct, is_eager_cpu
 from stgraph.nn.norm import BatchNorm, channels_first, channels_last, normed
 
 
@@ -66,14 +67,16 @@ class GraphConv(nn.Module):
     def forward(self, x: Tensor, links: Tensor, extra: Tensor | None = None) -> Tensor:
         adjacency = self.adjacency(links) if extra is None else self.adjacency(links) + extra
         by_target = adjacency.transpose(1, 2)  # [., targets, subsets, sources]
-        nodes, subsets = by_target.shape[1:3]
-        # With each node's subsets as the rows of a small image, one convolution applies every W_k.
-        gathered = mix_nodes(by_target.flatten(1, 2), x).unflatten(1, (nodes, subsets))
-        y = channels_last(functional.conv2d(channels_first(gathered.flatten(0, 1)), self.weight))
         bias = by_target.sum(-1) @ self.bias  # [., targets, out_channels]
         if self.shift is not None:
             bias = bias + self.shift
-        y = y.squeeze(1).unflatten(0, (-1, nodes)) + bias[:, :, None]
+        if is_eager_cpu(x):
+            y = GraphProduct.apply(by_target.flatten(1, 2), x, self.weight, bias)
+            return normed(y, self.norm)
+        # With each node's subsets as the rows of a small image, one convolution applies every W_k.
+        gathered = mix_nodes(by_target.flatten(1, 2), x).unflatten(1, by_target.shape[1:3])
+        y = channels_last(functional.conv2d(channels_first(gathered.flatten(0, 1)), self.weight))
+        y = y.squeeze(1).unflatten(0, (-1, x.shape[1])) + bias[:, :, None]
         return normed(y, self.norm)
 
     def fold(self) -> None:

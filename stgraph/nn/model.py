@@ -11,7 +11,9 @@ from torch_geometric.data import HeteroData
 from stgraph.data import Form, InputSpec
 from stgraph.errors import StgraphError
 from stgraph.graph import SCALES, DenseGraph, Scale, get_topology, lower
+from stgraph.graph.dense import described
 from stgraph.nn.contracts import Classifier, Decoder, Encoder, Features
+from stgraph.nn.norm import BatchNorm
 from stgraph.nn.pooling import masked_mean, masked_sum
 from stgraph.nn.streams import Streams
 from stgraph.plugin import Choice
@@ -81,6 +83,7 @@ class Model(nn.Module):
         self.encoder, self.classifier, self.decoder = encoder, classifier, decoder
         self.trained_on = torch.empty(0, dtype=torch.long)
         self.provenance_known = True
+        self.round_persons = False  # In training, for static shapes. See `compile_model`.
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -104,17 +107,20 @@ class Model(nn.Module):
     def lower(self, graph: HeteroData) -> DenseGraph:
         """The batch as plain tensors, which `torch.export` and `torch.compile` take."""
         form, channels = self.spec.form, graph["joint"].x.shape[-1]
-        if channels != form.channels or (self.streams and graph.dimensions[0] != form.dimensions):
+        dimensions = channels - (described(graph, "channels")[0][-1] == "c")
+        if channels != form.channels or (self.streams and dimensions != form.dimensions):
             raise StgraphError(
-                f"The model takes {form}, but the graph has {int(graph.dimensions[0])} "
+                f"The model takes {form}, but the graph has {dimensions} "
                 f"coordinates in {channels} channels."
             )
         return lower(graph, self.topology, strict=not self.encoder.takes_hetero_data)
 
     def encode(self, graph: HeteroData | DenseGraph) -> Encoded:
         dense = graph if isinstance(graph, DenseGraph) else self.lower(graph)
-        if self.spec.padded or dense.clip.shape[0] == 0:
-            dense = _with_empty_person(dense)
+        if self.round_persons and self.training:
+            dense = self._rounded(dense)
+        elif self.spec.padded or dense.clip.shape[0] == 0:
+            dense = _with_empty_persons(dense, 1)
         seen = self.prepare_input(dense)
         if not self.encoder.takes_hetero_data:
             return Encoded(self.encoder(seen), dense)
@@ -152,18 +158,28 @@ class Model(nn.Module):
         """The graph as the encoder gets it, with the input streams in its channels."""
         return DenseGraph._make([*map(self._input, SCALES, graph[:3]), *graph[3:]])
 
+    def _rounded(self, graph: DenseGraph) -> DenseGraph:
+        """Add empty persons up to a multiple of a quarter of the clips, outside BatchNorm."""
+        persons, step = len(graph.clip), max(len(graph.slots) // 4, 1)
+        total = max(-(-persons // step), 1) * step
+        counted = (torch.arange(total, device=graph.clip.device) < persons).float()
+        for module in self.modules():
+            if isinstance(module, BatchNorm):
+                module.counted = counted
+        return _with_empty_persons(graph, total - persons)
+
     def _input(self, name: str, scale: Scale) -> Scale:
         if name in self.streams:
             scale = self.streams[name](scale)
         return scale._replace(valid=torch.ones_like(scale.valid)) if self.spec.padded else scale
 
 
-def _with_empty_person(graph: DenseGraph) -> DenseGraph:
+def _with_empty_persons(graph: DenseGraph, count: int) -> DenseGraph:
     def extend(tensor: Tensor) -> Tensor:
-        return torch.cat([tensor, tensor.new_zeros(1, *tensor.shape[1:])])
+        return torch.cat([tensor, tensor.new_zeros(count, *tensor.shape[1:])])
 
     def edges(matrix: Tensor) -> Tensor:
-        return matrix if matrix.shape[0] == 1 else torch.cat([matrix, matrix[:1]])
+        return matrix if matrix.shape[0] == 1 else extend(matrix)
 
     scales = [Scale(extend(s.x), extend(s.valid), edges(s.links)) for s in graph[:3]]
     return DenseGraph._make([*scales, *map(edges, graph[3:7]), extend(graph.clip), *graph[8:]])

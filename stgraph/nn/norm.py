@@ -17,14 +17,35 @@ def channels_last(x: Tensor) -> Tensor:
 
 
 class BatchNorm(nn.BatchNorm2d):
-    """Over each channel of [persons, nodes, frames, channels]."""
+    """Over each channel of [persons, nodes, frames, channels].
+
+    `counted` [persons], where it is set, is 0 for the persons who only pad the batch.
+    """
+
+    running_mean: Tensor
+    running_var: Tensor
+    counted: Tensor | None = None
 
     def forward(self, input: Tensor) -> Tensor:
+        if self.training and self.counted is not None:
+            return self._over_counted(input, self.counted[:, None, None, None])
         return channels_last(super().forward(channels_first(input)))
+
+    def _over_counted(self, input: Tensor, counted: Tensor) -> Tensor:
+        x, count = input.float(), counted.sum().clamp(min=1) * input.shape[1] * input.shape[2]
+        mean = (x * counted).sum((0, 1, 2)) / count
+        variance = ((x - mean) * counted).square().sum((0, 1, 2)) / count
+        with torch.no_grad():
+            self.running_mean.lerp_(mean, self.momentum or 0.1)
+            self.running_var.lerp_(
+                variance * count / (count - 1).clamp(min=1), self.momentum or 0.1
+            )
+        return ((x - mean) * torch.rsqrt(variance + self.eps) * self.weight + self.bias).to(
+            input.dtype
+        )
 
     def scale_and_shift(self) -> tuple[Tensor, Tensor]:
         """What it does in evaluation mode: `x * scale + shift`."""
-        assert self.running_mean is not None and self.running_var is not None
         scale = self.weight * torch.rsqrt(self.running_var + self.eps)
         return scale, self.bias - self.running_mean * scale
 

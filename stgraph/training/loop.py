@@ -14,6 +14,7 @@ from stgraph.nn import Model
 from stgraph.plugin import default_registry
 from stgraph.terminal import duration, progress_bar, say
 from stgraph.training.checkpoint import Checkpoint
+from stgraph.training.compiling import can_compile, compile_model, release_model
 from stgraph.training.feed import UNLABELLED, Feed
 from stgraph.training.folder import RunFolder
 from stgraph.training.optimiser import (
@@ -30,6 +31,7 @@ from stgraph.training.tensorboard import epoch_logger
 
 # Reading a loss makes the host wait for a GPU, and ranks for each other, so it is done seldom.
 _STEPS_BETWEEN_CHECKS = 20
+_STEPS_WORTH_COMPILING = 10_000
 
 
 class Trainer:
@@ -61,11 +63,23 @@ class Trainer:
             self.state = Checkpoint.load(folder.checkpoint)
             self._started -= self.state.seconds
             say(f"Resuming {self.stages[self.state.stage][0]} after step {self.state.step}.")
+        if self._compiles():
+            say("Compiling: the first steps of each stage are slow (--set runtime.compile=false).")
+            compile_model(self.model)
         for index in range(self.state.stage, len(self.stages)):
             if index > self.state.stage:
                 self.state = Checkpoint(stage=index, history=self.state.history)
             with deferred_signals() as signals:
                 self._fit_stage(folder, signals)
+        release_model(self.model)
+
+    def _compiles(self) -> bool:
+        if (asked := self.config.runtime.compile) is not None:
+            return asked
+        steps = sum(s.epochs * self.feed.epoch_shape("labelled", s, 1)[0] for _, s in self.stages)
+        return (
+            self.fabric.device.type == "cuda" and steps >= _STEPS_WORTH_COMPILING and can_compile()
+        )
 
     def _build(self, name: str, model: Model) -> Stage:
         config, registry, labels = self.config, default_registry(), self.feed.labels
@@ -106,6 +120,8 @@ class Trainer:
                 rate = learning_rate(settings, state.step, steps)
                 for group in optimiser.param_groups:
                     group["lr"] = rate
+                if self.model.round_persons:
+                    torch.compiler.cudagraph_mark_step_begin()
                 values = wrapped(step)
                 share = len(step) * ranks / size  # Ranks may differ by a clip.
                 fabric.backward(values["loss"] * share)

@@ -34,7 +34,7 @@ def attempt_pretext(model: Model, poses: Poses, generator: torch.Generator) -> A
     graph = seen.graph(topology)
     encoded = model.encode(graph)
     prediction = model.decoder(*encoded)
-    persons = len(graph.track_ids)  # The model may have added an empty person after them.
+    persons = len(graph.track_ids)  # The model may have added empty persons after them.
     person = encoded.graph.clip[:persons], graph.track_ids
     valid = prediction.valid[:persons] & target.valid[person]
     goal = torch.where(valid[..., None], target.points[person], 0)

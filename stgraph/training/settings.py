@@ -41,6 +41,7 @@ class Runtime(Struct, frozen=True):
     devices: Count = 1
     nodes: Count = 1
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    compile: bool | None = None  # By default: on a GPU, for a run that is long enough to gain.
     checkpoint_seconds: NonNegative = 600.0
 
 

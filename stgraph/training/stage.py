@@ -10,6 +10,7 @@ from torch_geometric.data import Batch
 
 from stgraph.data import Augmentation, Poses
 from stgraph.data.splits import Indices
+from stgraph.graph.transfer import send
 from stgraph.nn import Loss, Model
 from stgraph.training.feed import Feed, Pool
 
@@ -34,7 +35,7 @@ class Step:
     ) -> None:
         self._feed, self._positions = feed, positions
         self.generator, self.progress = generator, progress
-        self.labels = torch.from_numpy(feed.labels[positions]).to(feed.sampler.device)
+        self.labels = send(torch.from_numpy(feed.labels[positions]), feed.sampler.device)
 
     def __len__(self) -> int:
         return len(self._positions)

@@ -1,0 +1,136 @@
+"""Ways of doing less work on a CPU. Compilers and exporters get the plain operators instead."""
+
+import math
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from stgraph.nn.norm import channels_first, channels_last
+
+_SPARSE_SHARE = 0.12  # Of non-zeros in a matrix, below which summing rows beats a product.
+_TRANSFORM_COST = 3  # Of a multiplication in a thin product, against one in a convolution.
+
+
+def is_eager_cpu(x: Tensor) -> bool:
+    return (
+        not torch.compiler.is_compiling()
+        and type(x) is Tensor
+        and x.is_cpu
+        and x.dtype == torch.float32
+        and not torch.is_autocast_enabled("cpu")
+        and not torch.jit.is_tracing()
+        and not torch._C._are_functorch_transforms_active()
+    )
+
+
+def mix_rows(matrix: Tensor, x: Tensor) -> Tensor:
+    """[1 or persons, targets, sources] times [persons, sources, values], for no gradient."""
+    persons, sources = x.shape[:2]
+    if len(matrix) > 1 or matrix.count_nonzero() > _SPARSE_SHARE * matrix.numel():
+        return torch.bmm(matrix.expand(persons, -1, -1), x)
+    target, source = matrix[0].nonzero().T
+    rows = (source + sources * torch.arange(persons)[:, None]).flatten()
+    counts = target.bincount(minlength=matrix.shape[1]).repeat(persons)
+    weights = matrix[0, target, source].repeat(persons)
+    mixed = functional.embedding_bag(
+        rows, x.flatten(0, 1), counts.cumsum(0) - counts, mode="sum", per_sample_weights=weights
+    )
+    return mixed.view(persons, -1, x.shape[2])
+
+
+class GraphProduct(torch.autograd.Function):
+    """`GraphConv`'s arithmetic. The gathered neighbours, three times the size of `x`, are made
+    again for the backward pass rather than kept.
+
+    Shapes:
+        matrix: [1 or persons, nodes * subsets, nodes]; x: [persons, nodes, frames, in]
+        weight: [out, in, subsets, 1]; bias: [1 or persons, nodes, out]
+    """
+
+    @staticmethod
+    def forward(ctx: Any, matrix: Tensor, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        ctx.save_for_backward(matrix, x, weight)
+        y = functional.conv2d(_gather(matrix.detach(), x.detach()), weight)
+        return channels_last(y).reshape(*x.shape[:3], -1).add_(bias[:, :, None]).detach()
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        matrix, x, weight = (saved.detach() for saved in ctx.saved_tensors)
+        image = channels_first(grad.contiguous().flatten(0, 1)[:, None])
+        by_gathered, by_weight, _ = torch.ops.aten.convolution_backward(
+            *(image, _gather(matrix, x), weight, None, (1, 1), (0, 0), (1, 1), False, (0, 0), 1),
+            (True, ctx.needs_input_grad[2], False),
+        )
+        by_gathered = channels_last(by_gathered).reshape(len(x), matrix.shape[1], -1)
+        by_matrix = by_x = None
+        if ctx.needs_input_grad[0]:
+            by_matrix = torch.bmm(by_gathered, x.flatten(2).mT)
+        if ctx.needs_input_grad[1]:
+            by_x = mix_rows(matrix.mT, by_gathered).view(x.shape)
+        return by_matrix, by_x, by_weight, grad.sum(2)  # Autograd sums over persons if need be.
+
+
+def _gather(matrix: Tensor, x: Tensor) -> Tensor:
+    """Each node's subsets as the rows of an image: [persons * nodes, in, subsets, frames]."""
+    mixed = mix_rows(matrix, x.flatten(2))
+    return channels_first(mixed.view(x.shape[0] * x.shape[1], -1, *x.shape[2:]))
+
+
+def spectral_pays(x: Tensor, weight: Tensor, stride: int) -> bool:
+    """Whether `spectral_conv` needs clearly fewer multiplications than a direct convolution."""
+    (out, channels, _, kernel), frames = weight.shape, x.shape[2]
+    products, steps = 1.5 * (frames + kernel // 2), math.ceil(frames / stride)
+    transforms = frames * channels + steps * out
+    weights = 4 * kernel * channels * out / (x.shape[0] * x.shape[1])  # Bound by memory.
+    cost = products * (channels * out + _TRANSFORM_COST * (transforms + weights))
+    return cost < 0.75 * kernel * steps * channels * out
+
+
+def spectral_weight(weight: Tensor, frames: int) -> Tensor:
+    """[out, in, 1, kernel] as the weight of a grouped pointwise convolution, a group a product."""
+    taps = _bases(frames, weight.shape[3])[1]
+    spectrum = taps @ weight[:, :, 0].permute(2, 0, 1).flatten(1)
+    return spectrum.view(-1, weight.shape[1], 1, 1)
+
+
+def spectral_conv(x: Tensor, spectrum: Tensor, bias: Tensor, kernel: int, stride: int) -> Tensor:
+    """A zero-padded convolution along time: a real DFT, products by frequency, its inverse."""
+    persons, nodes, frames, _ = x.shape
+    forward, _, inverse = _bases(frames, kernel)
+    rows = persons * nodes
+    waves = torch.bmm(forward.expand(rows, -1, -1), x.flatten(0, 1)).view(1, persons, nodes, -1)
+    # The first product is the constant wave, and so can carry the bias.
+    offset = functional.pad(bias / inverse[0, 0], (0, len(spectrum) - len(bias)))
+    products = functional.conv2d(channels_first(waves), spectrum, offset, groups=len(forward))
+    by_product = channels_last(products).reshape(rows, len(forward), -1)
+    y = torch.bmm(inverse[::stride].contiguous().expand(rows, -1, -1), by_product)
+    return y.view(persons, nodes, *y.shape[1:])
+
+
+@cache
+@torch.inference_mode(False)
+def _bases(frames: int, kernel: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Matrices [products, frames], [products, kernel] and [frames, products].
+
+    The period leaves room for half a kernel, so nothing wraps round. A complex product takes three
+    real ones: (a + ib)(c + id) has k1 = (a + b)c, k2 = a(d - c), k3 = b(c + d), and is
+    (k1 - k3) + i(k1 + k2).
+    """
+    period = frames + kernel // 2
+    time, lag = torch.arange(frames).double(), kernel // 2 - torch.arange(kernel).double()
+    signal, taps, inverse = [], [], []
+    for frequency in range(period // 2 + 1):
+        angle = 2 * math.pi * frequency / period
+        a, b = (angle * time).cos(), -(angle * time).sin()
+        c, d = (angle * lag).cos(), -(angle * lag).sin()
+        if frequency == 0 or 2 * frequency == period:  # These two are real.
+            signal, taps, inverse = [*signal, a], [*taps, c], [*inverse, a / period]
+        else:
+            signal += [a + b, a, b]
+            taps += [c, d - c, c + d]
+            inverse += [2 * (a + b) / period, 2 * b / period, -2 * a / period]
+    return torch.stack(signal).float(), torch.stack(taps).float(), torch.stack(inverse, 1).float()

@@ -1,0 +1,171 @@
+"""The fast paths give what the plain ones do. Timings are in benchmarks/."""
+
+import copy
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+import torch
+from torch._dynamo.testing import CompileCounterWithBackend
+
+import stgraph
+from benchmarks import baseline
+from stgraph import build_batch, create_model
+from stgraph.data import InputSpec
+from stgraph.data.packed import PackedClips
+from stgraph.data.prepare import Preparer
+from stgraph.data.sampler import Sampler
+from stgraph.nn import Conv, cpu
+from stgraph.plugin import default_registry
+from stgraph.testing.support import sample_poses
+from stgraph.training import StageSpec, Step
+from stgraph.training.compiling import compile_model
+from stgraph.training.feed import Feed, build_augmentations
+from stgraph_datasets.demo import perform
+from support import tiny
+
+RECIPES = ["tohjm", "stgcn", "stgcnpp", "istgcn", "swift"]
+NARROW = {"encoder.widths": [8, 12], "encoder.strides": [1, 2]}
+needs_gpu = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
+
+
+@pytest.mark.parametrize("frames", [1, 2, 7, 16, 33])
+@pytest.mark.parametrize(("kernel", "stride"), [(9, 1), (9, 2), (5, 3)])
+def test_the_spectral_convolution_equals_the_direct_one(frames, kernel, stride):
+    conv, x = Conv(4, 6, kernel, stride), torch.randn(2, 3, frames, 4, requires_grad=True)
+    torch.nn.init.normal_(conv.bias)
+    assert not cpu.spectral_pays(x, conv.weight, stride)
+    spectral = cpu.spectral_conv(
+        x, cpu.spectral_weight(conv.weight, frames), conv.bias, kernel, stride
+    )
+    results = [
+        (y, torch.autograd.grad(y.square().sum(), [x, *conv.parameters()]))
+        for y in (spectral, conv(x))
+    ]
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["stgcn", "stgcnpp"])
+def test_outputs_and_gradients_equal_the_padded_baseline_in_training(kind):
+    network, clips = (
+        baseline.Network(kind, "ntu25", 3, 4, (12, 192), (1, 1)),
+        torch.randn(8, 1, 8, 25, 3),
+    )
+    torch.save(network.state_dict(), "peer.pth")
+    imported = stgraph.load("peer.pth", strides=[1, 1])
+    settings = {"encoder": imported.spec.encoder, "backbone": imported.spec.backbone}
+    model = create_model(kind, "ntu25", 4, set=settings)
+    model.load_state_dict(imported.state_dict())
+    assert cpu.spectral_pays(torch.empty(8, 25, 8, 192), torch.empty(192, 192, 1, 9), 1)
+    clips.requires_grad_()
+    outputs = model(build_batch(clips, "ntu25")), network(clips)
+    firsts = model.encoder.norm.weight, network.backbone.data_bn.weight
+    gradients = [
+        torch.autograd.grad(y.square().sum(), [clips, w])
+        for y, w in zip(outputs, firsts, strict=True)
+    ]
+    torch.testing.assert_close(*outputs, atol=1e-4, rtol=1e-4)
+    for ours, theirs in zip(*gradients, strict=True):
+        assert (ours - theirs).norm() < 1e-2 * theirs.norm()  # A ReLU's sign may flip by rounding.
+    frozen = stgraph.freeze(model)
+    torch.testing.assert_close(
+        frozen(build_batch(clips, "ntu25")), network.eval()(clips), atol=1e-4, rtol=1e-4
+    )
+
+
+def persons(*counts):
+    return build_batch([torch.randn(count, 8, 25, 3) for count in counts], "ntu25")
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_rounding_persons_up_changes_nothing(name):
+    plain, batch = create_model(name, "ntu25", 3, preset="quick", set=NARROW), persons(2, *[1] * 15)
+    rounded = copy.deepcopy(plain)
+    rounded.round_persons = True
+    assert len(copy.deepcopy(rounded).encode(batch).graph.clip) == 20
+    results = []
+    for model in (plain, rounded):
+        (logits := model(batch)).square().sum().backward()
+        statistics = [buffer for buffer in model.buffers() if buffer.is_floating_point()]
+        results.append((logits, statistics, model.classifier.scales[0].weight.grad))
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_whole_graph_compilation_with_no_breaks_or_recompiles(name):
+    torch.compiler.reset()
+    settings = {"encoder.widths": [8], "encoder.strides": [2]}
+    model, counter = (
+        create_model(name, "ntu25", 3, preset="quick", set=settings),
+        CompileCounterWithBackend("eager"),
+    )
+    compile_model(model, counter)
+    for pairs in (1, 2, 4):
+        encoded = model.encode(persons(*[2] * pairs, *[1] * (16 - pairs)))
+        extra = model.decoder(*encoded).values.sum() if model.decoder else 0
+        (model.classify(encoded).sum() + extra).backward()
+    assert counter.frame_count == 1 + (model.decoder is not None)
+
+
+@pytest.mark.parametrize("method", ["supervised", "self-supervised", "consistency"])
+@pytest.mark.parametrize("decoder", ["graph-gru", "masked-motion"])
+def test_a_step_never_reads_from_the_device(method, decoder):
+    """Tensors on the meta device have no values, so whatever would wait for a GPU fails."""
+    device, registry = torch.device("meta"), default_registry()
+    model = create_model("tohjm", "kinect20", 3, preset="quick", set=NARROW, decoder=decoder).to(
+        device
+    )
+    model.round_persons, spec = True, InputSpec(8, align=True)
+    clips = PackedClips.of([Preparer(spec)(perform("walk", subject)) for subject in range(3)])
+    every = {component.name: {} for component in registry.components("augmentation")}
+    feed = Feed(
+        Sampler(clips, spec, device),
+        np.arange(3),
+        np.arange(3),
+        build_augmentations(every, clips.form.layout),
+        0.5,
+    )
+    context = StageSpec(model, stgraph.create_loss("tohjm"), torch.ones(3))
+    stage = registry.build("stage", {"name": method}, context).to(device)
+    step = Step(feed, np.arange(3), torch.Generator(), 0.5)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(torch, "autocast", lambda *_, **__: ExitStack())
+        stage(step)["loss"].backward()
+    assert model.encoder.norms[0].weight.grad.is_meta
+
+
+def test_edges_that_change_after_the_trainer_built_them_are_honoured():
+    model = create_model("stgcn", "kinect20", 3, preset="quick").eval()
+    graph = sample_poses(model.spec.form).graph(model.topology)
+    before = model(graph)
+    graph["joint", "link", "joint"].edge_index[:, 0] = torch.tensor([7, 11])
+    assert not model(graph)[0].equal(before[0])
+
+
+@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+def test_bfloat16_stays_close_to_float32(name, device):
+    model = create_model(name, "ntu25", 3, preset="quick", set=NARROW).to(device)
+    batch = persons(2, 1, 1).to(device)
+    with torch.autocast(device, torch.bfloat16):
+        low = model(batch)
+    low.float().sum().backward()
+    torch.testing.assert_close(low.float(), model(batch), atol=0.05, rtol=0.05)
+    assert all(parameter.grad.isfinite().all() for parameter in model.encoder.parameters())
+
+
+@pytest.mark.parametrize(
+    "runtime",
+    [
+        {"runtime.precision": "bfloat16"},
+        pytest.param({"runtime.device": "cuda"}, marks=needs_gpu),
+        pytest.param({"runtime.device": "cuda", "runtime.compile": True}, marks=needs_gpu),
+    ],
+)
+def test_a_run_on_the_gpus_path(runtime):
+    result = stgraph.run(**tiny(runtime))
+    assert (
+        stgraph.evaluate(result.out, device=runtime.get("runtime.device", "cpu")).top1
+        == result.top1
+    )
+    assert result.prediction["error"] == pytest.approx(result.prediction["baseline_error"], rel=0.2)
