@@ -22,7 +22,8 @@ from stgraph_basics.consistency import Consistency
 
 class Telling(Consistency):
     def finish(self):
-        torch.save([p.data for p in self.model.parameters()], f"rank-{torch.distributed.get_rank()}.pt")
+        weights = [parameter.data for parameter in self.model.parameters()]
+        torch.save(weights, f"rank-{torch.distributed.get_rank()}.pt")
 
 @stgraph.hookimpl
 def register_stages(register):

@@ -23,7 +23,7 @@ class Demo(Dataset):
     synthetic = True
 
     def __init__(
-        self, request: DatasetRequest, *, train_subjects: Count = 30, test_subjects: Count = 20
+        self, request: DatasetRequest, *, train_subjects: Count = 22, test_subjects: Count = 20
     ) -> None:
         self.subjects = (train_subjects, test_subjects)
 

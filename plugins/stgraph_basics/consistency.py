@@ -8,14 +8,15 @@ from torch import Tensor
 from torch.nn import functional
 
 from stgraph.plugin.settings import Fraction, NonNegative, Positive
-from stgraph.training import Stage, StageSpec, Step
+from stgraph.training import StageSpec, Step
 from stgraph.training.feed import build_augmentations
+from stgraph_basics.stages import Supervised
 
 _PRIOR_MEMORY = 0.98
 _RAMP = 0.2  # The share of the stage over which the teacher's labels come to full weight.
 
 
-class Consistency(Stage):
+class Consistency(Supervised):
     """Cross-entropy on the labels, and on an averaged teacher's confident guesses for the rest.
 
     The guesses are first reweighted so that each class gets its share of the labelled clips;
@@ -33,13 +34,14 @@ class Consistency(Stage):
         weight: NonNegative = 1.0,
         threshold: Fraction = 0.7,
         decay: Fraction = 0.98,
+        decoder_weight: NonNegative = 0.1,
         smoothing: Fraction = 0.0,
         strong: dict[str, dict[str, Any]] | None = None,
     ) -> None:
         """`ratio`: drawn clips to labelled ones in a step. `strong`: added augmentation."""
-        super().__init__(spec)
+        super().__init__(spec, decoder_weight=decoder_weight, smoothing=smoothing)
         self.ratio, self.weight, self.threshold = ratio, weight, threshold
-        self.decay, self.smoothing = decay, smoothing
+        self.decay = decay
         self.strong = build_augmentations(strong or {}, spec.model.spec.form.layout)
         self.teacher = copy.deepcopy(spec.model).requires_grad_(False)
         self.register_buffer("prior", spec.label_counts / spec.label_counts.sum())
@@ -49,16 +51,16 @@ class Consistency(Stage):
         others = step.draw(max(1, round(self.ratio * len(step))))
         guesses, sure = self._guess(others)
         both = step.join(others)
-        logits = self.model(both.graph(both.augment(both.poses(), self.strong)))
+        logits, values = self.classify(both, both.augment(both.poses(self.horizon), self.strong))
         known, unknown = logits.split([len(step), len(others)])
-        supervised = functional.cross_entropy(known, step.labels, label_smoothing=self.smoothing)
+        values = self.score(known, step.labels, values)
         each = functional.cross_entropy(
             unknown, guesses, reduction="none", label_smoothing=self.smoothing
         )
         consistency = (each * sure).mean()
         return {
-            "loss": supervised + self.weight * min(1, step.progress / _RAMP) * consistency,
-            "train_accuracy": (known.argmax(1) == step.labels).float().mean(),
+            **values,
+            "loss": values["loss"] + self.weight * min(1, step.progress / _RAMP) * consistency,
             "consistency": consistency,
             "confident": sure.float().mean(),
         }

@@ -9,45 +9,62 @@ Table = dict[str, Any]
 
 QUICK_STACK = {"name": "stack", "widths": (32, 32, 64, 128)}
 _FEWEST_CLIPS_AN_EPOCH = 256  # Smaller sets are repeated, so that they still get enough steps.
+_SAME_FACING = 12.0  # Degrees of spread below which a dataset was recorded from one side.
+_DRAWN_A_LABELLED = 2
 
 
-def base_recipe(request: RecipeRequest) -> Recipe:
-    """Input, augmentation and stages for the `quick` and `standard` presets."""
-    data, quick = request.data, request.preset == "quick"
+def base_recipe(request: RecipeRequest, effort: float = 1.0) -> Recipe:
+    """Input, augmentation and stages for `quick` and `standard`. `effort` scales the epochs."""
+    data = request.data
+    # Where all face one way, turning them to face it exactly is safe, and large turns only cost.
+    frontal = data.facing_spread is not None and data.facing_spread < _SAME_FACING
+    gentle = frontal or data.dimensions == 2
+    frames = 24 if data.median_frames <= 120 else 32
     return {
         "input": {
-            "frames": 32 if quick else 64,
+            "frames": frames if request.preset == "quick" else 64,
             "streams": ["joint", "bone", "joint-motion"],
+            "align": frontal,
         },
         "crop": 0.7,
-        "augment": {"rotate": {"turn": 60.0, "tilt": 20.0}, "scale": {"amount": 0.15}},
+        "augment": {
+            "limbs": {"stretch": 0.3, "bend": 0.3 if data.dimensions == 3 else 0.15},
+            "rotate": {"turn": 15.0, "tilt": 8.0} if gentle else {"turn": 60.0, "tilt": 20.0},
+            "scale": {"amount": 0.15},
+        },
         "classifier": {"name": "linear"},
         "loss": {"name": "mse"},
-        "stages": {
-            "train": {
-                "method": {"name": "supervised", "smoothing": 0.1},
-                **optimisation(request, data.labelled_clips),
-            }
-        },
+        "stages": {"train": _training(request, effort)},
     }
 
 
-def optimisation(request: RecipeRequest, clips: int, share: float = 1.0) -> Table:
-    """A stage over `clips` that takes `share` of the preset's time."""
+def _training(request: RecipeRequest, effort: float) -> Table:
+    """With unlabelled clips, the consistency stage. Its control gets the same steps."""
+    data = request.data
+    stage = {**optimisation(request, data.labelled_clips, effort), "balance": 0.5}
+    if data.labelled_clips < data.train_clips:
+        stage["batch_size"] //= 2
+        stage["repeats"] = math.ceil(stage["repeats"] / 2)
+    if request.semi_supervised:
+        method = {"name": "consistency", "ratio": _DRAWN_A_LABELLED, "smoothing": 0.1}
+        return {**stage, "method": method}
+    return {**stage, "method": {"name": "supervised", "smoothing": 0.1}}
+
+
+def optimisation(request: RecipeRequest, clips: int, effort: float = 1.0) -> Table:
+    """A stage over `clips`. Larger datasets get fewer epochs, so that time stays in bounds."""
     train_clips = max(request.data.train_clips, _FEWEST_CLIPS_AN_EPOCH)
     if request.preset == "quick":
-        epochs, batch_size = min(40, max(2, 60_000 // train_clips)), 32
+        epochs = min(70, max(2, 80_000 / (train_clips * request.data.mean_persons)))
     else:
-        epochs, batch_size = (
-            min(200, max(40, 4_000_000 // train_clips)),
-            32 if clips < 10_000 else 128,
-        )
+        epochs = min(300, max(80 / effort, 4_000_000 / train_clips))
+    large = request.preset != "quick" and train_clips >= 10_000
     return {
-        "epochs": math.ceil(epochs * share),
+        "epochs": math.ceil(epochs * effort),
         # An epoch is as long whatever share of the clips has labels.
         "repeats": max(1, round(train_clips / clips)),
-        "batch_size": batch_size,
-        "lr": 0.006,
+        "batch_size": 128 if large else 32,
+        "lr": 0.006 if request.preset == "quick" else 0.003,
         "weight_decay": 0.1,
     }
 

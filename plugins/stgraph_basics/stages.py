@@ -4,6 +4,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from stgraph import StgraphError
+from stgraph.data import Poses
 from stgraph.plugin.settings import Fraction, NonNegative
 from stgraph.training import Stage, StageSpec, Step
 from stgraph.training.pretext import attempt_pretext
@@ -17,24 +18,31 @@ class Supervised(Stage):
     ) -> None:
         super().__init__(spec)
         self.loss, self.decoder_weight, self.smoothing = spec.loss, decoder_weight, smoothing
+        self.horizon = 0
         if spec.model.decoder is not None and decoder_weight:
-            self.trains = (*self.trains, "decoder")
+            self.trains, self.horizon = (*self.trains, "decoder"), spec.model.decoder.horizon
 
     def forward(self, step: Step) -> dict[str, Tensor]:
-        model = self.model
-        if model.decoder is None or self.loss is None or not self.decoder_weight:
-            return self.score(model(step.graph(step.poses())), step.labels)
-        # One pass of the encoder feeds both heads (T_ohjm-MSstgcn, equation 10).
-        attempt = attempt_pretext(model, step.poses(model.decoder.horizon), step.generator)
-        values = self.score(model.classify(attempt.encoded), step.labels)
-        prediction = self.loss(attempt.errors, attempt.valid)
-        total = values["loss"] + self.decoder_weight * prediction
-        return {**values, "loss": total, "cross_entropy": values["loss"], "prediction": prediction}
+        logits, values = self.classify(step, step.poses(self.horizon))
+        return self.score(logits, step.labels, values)
 
-    def score(self, logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
+    def classify(self, step: Step, poses: Poses) -> tuple[Tensor, dict[str, Tensor]]:
+        """Logits, and the decoder's loss from the same pass (T_ohjm-MSstgcn, equation 10)."""
+        if self.loss is None or "decoder" not in self.trains:
+            return self.model(step.graph(poses)), {}
+        attempt = attempt_pretext(self.model, poses, step.generator)
+        prediction = self.loss(attempt.errors, attempt.valid)
+        return self.model.classify(attempt.encoded), {"prediction": prediction}
+
+    def score(self, logits: Tensor, labels: Tensor, values: dict[str, Tensor]) -> dict[str, Tensor]:
+        loss = functional.cross_entropy(logits, labels, label_smoothing=self.smoothing)
+        if values:
+            values = {"cross_entropy": loss, **values}
+            loss = loss + self.decoder_weight * values["prediction"]
         return {
-            "loss": functional.cross_entropy(logits, labels, label_smoothing=self.smoothing),
+            "loss": loss,
             "train_accuracy": (logits.argmax(1) == labels).float().mean(),
+            **values,
         }
 
 

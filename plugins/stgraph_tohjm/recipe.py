@@ -25,7 +25,7 @@ def tohjm(request: RecipeRequest) -> Recipe:
         recipe = paper_recipe(pretraining)
         parts["backbone"]["dropout"] = 0.0 if flat else 0.5
     else:
-        pretraining = {**optimisation(request, data.train_clips, share=0.15), "lr": 0.003}
+        pretraining = {**optimisation(request, data.train_clips, effort=0.12), "lr": 0.003}
         recipe = base_recipe(request)
         parts["backbone"]["edges"] = "free"
         parts["encoder"]["blocks"] = 1

@@ -13,6 +13,7 @@ from stgraph.api.datasets import (
     people_left_out,
 )
 from stgraph.data import Dataset, LeftOut
+from stgraph.data.facing import facing_spread
 from stgraph.data.splits import Indices, Splits, draw_labelled, make_splits
 from stgraph.data.store import Store
 from stgraph.errors import StgraphError
@@ -50,6 +51,7 @@ class Selection:
             joints=form.layout.num_joints,
             dimensions=form.dimensions,
             median_frames=int(np.median(extents["frames"])),
+            facing_spread=facing_spread(store.clips, clips),
             mean_persons=float(extents["persons"].mean()),
         )
         if config.supervised_only:

@@ -8,8 +8,8 @@ from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import IO, TypeAlias
 
-from stgraph.data.limits import MAX_FILE_BYTES, check_limit
 from stgraph.errors import StgraphError
+from stgraph.limits import MAX_FILE_BYTES, check_limit
 
 PathLike: TypeAlias = str | os.PathLike[str]
 

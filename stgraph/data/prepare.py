@@ -91,12 +91,12 @@ def main_people(clip: Clip, count: int) -> tuple[list[list[int]], int]:
     tracker often gives one person a new identity.
     """
     weight = clip.valid if clip.confidence is None else np.where(clip.valid, clip.confidence, 0)
-    score = weight.sum((1, 2))
+    score = weight.reshape(clip.persons, -1).sum(1)
     ranked = [int(person) for person in np.argsort(-score, kind="stable") if score[person] > 0]
     if len(ranked) <= count:
         return [[person] for person in ranked], 0
     present = clip.present
-    first, stop = present.argmax(1), clip.frames - present[:, ::-1].argmax(1)
+    first, stop = present.argmax(1).tolist(), (clip.frames - present[:, ::-1].argmax(1)).tolist()
     slots: list[list[int]] = [[] for _ in range(count)]
     for person in ranked:
         for slot in slots:
@@ -123,9 +123,10 @@ def _pack(clip: Clip, slots: list[list[int]]) -> tuple[Floats, NDArray[np.int32]
     index = who[frame, slot_of], frame
     rows: NDArray[Any] = clip.keypoints[index]
     if clip.confidence is not None:
-        rows = np.concatenate([rows, clip.confidence[index][..., None]], -1)
+        rows = np.stack([*np.moveaxis(rows, -1, 0), clip.confidence[index]], -1)
     rows = rows.astype(np.float32, copy=False)
-    rows[~clip.valid[index]] = np.nan
+    if not (valid := clip.valid[index]).all():
+        np.putmask(rows, np.repeat(~valid, rows.shape[-1]), np.nan)
     table = np.zeros(who.shape, np.int32)
     table[frame, slot_of] = np.arange(1, len(frame) + 1)
     return rows, table
@@ -155,11 +156,11 @@ def _conform(rows: Floats, clip: Clip, form: Form, turn: bool) -> Floats:
 
 
 def _digest(clip: Clip) -> int:
-    """A hash of the seen coordinates, whatever the order of the persons."""
-    present = clip.present
-    persons = []
-    for keypoints, valid, frames in zip(clip.keypoints, clip.valid, present, strict=True):
-        if frames.any():
-            seen = keypoints if valid.all() else keypoints[frames][valid[frames]]
-            persons.append(hashlib.sha256(np.ascontiguousarray(seen, np.float32).data).digest())
-    return int.from_bytes(hashlib.sha256(b"".join(sorted(persons))).digest()[:8], signed=True)
+    """A hash of the seen coordinates, whatever the order of the persons and any empty frames."""
+    occupied = clip.present.any(0)
+    bits = np.ascontiguousarray(clip.keypoints, np.float32).view(np.uint32)
+    sums = [
+        (bits[..., axis] * clip.valid).sum(0, np.uint32)[occupied]
+        for axis in range(clip.dimensions)
+    ]
+    return int.from_bytes(hashlib.sha256(np.stack(sums).data).digest()[:8], signed=True)

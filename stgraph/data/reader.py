@@ -8,10 +8,10 @@ import msgspec
 import numpy as np
 
 from stgraph.data.files import File
-from stgraph.data.limits import MAX_FRAME_NUMBER, check_clip_size, check_limit
 from stgraph.errors import StgraphError
+from stgraph.limits import MAX_FRAME_NUMBER, check_clip_size, check_limit
 from stgraph.skeleton import Clip, Detections, Layout, Up, get_layout, layouts_with
-from stgraph.skeleton.clip import seen_joints
+from stgraph.skeleton.clip import any_joint
 from stgraph.skeleton.tracking import listing_rank, track
 
 
@@ -92,12 +92,13 @@ def assemble_clip(
         raise StgraphError(f"it has a negative frame number, {first}")
     check_limit("a frame number", last, MAX_FRAME_NUMBER)
     span, joints = last - first + 1, layout.num_joints
-    check_clip_size(int(listing_rank(detections.frame).max(initial=0)) + 1, span, joints)
+    check_clip_size(0, span, joints)
+    check_clip_size(int(np.bincount(detections.frame - first).max(initial=0)), span, joints)
     track_ids = None
     if options.as_listed:
         person = listing_rank(detections.frame)
     else:
-        seen = seen_joints(detections.keypoints, detections.confidence).any(1)
+        seen = any_joint(detections.valid)
         if not seen.all():
             detections = detections.take(np.flatnonzero(seen))
         if detections.ids is not None and _identify(detections):

@@ -12,10 +12,10 @@ from typing import Literal
 import numpy as np
 
 from stgraph.data.files import File, PathLike, children, walk
-from stgraph.data.limits import MAX_COORDINATE, check_limit
 from stgraph.data.reader import Reader, ReadOptions
 from stgraph.data.settings import DataSettings
 from stgraph.errors import StgraphError
+from stgraph.limits import MAX_COORDINATE, check_limit
 from stgraph.plugin import Component, default_registry
 from stgraph.plugin.settings import convert_settings
 from stgraph.skeleton import Clip, LayoutLike, Up, convert_layout

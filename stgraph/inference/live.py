@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stgraph.data.limits import MAX_PERSONS, check_limit
 from stgraph.errors import StgraphError
 from stgraph.inference.predictor import Answer, Predictor
 from stgraph.inference.segments import is_mostly_there, window_frames
+from stgraph.limits import MAX_PERSONS, check_limit
 from stgraph.nn import Model
 from stgraph.skeleton import Clip, Detections, LayoutLike, Up, get_layout
 from stgraph.skeleton.clip import Floats, seen_joints, usual_up

@@ -31,10 +31,15 @@ def nested(dotted: Mapping[str, Any]) -> Table:
 
 
 def merge(base: Mapping[str, Any], change: Mapping[str, Any]) -> Table:
+    """Tables are merged key by key. Beside a table, a word stands for its `name`."""
     merged = dict(base)
     for name, value in change.items():
-        both_tables = isinstance(value, Mapping) and isinstance(merged.get(name), Mapping)
-        merged[name] = merge(merged[name], value) if both_tables else value
+        old = merged.get(name)
+        if isinstance(value, Mapping) and isinstance(old, Mapping | str):
+            value = merge({"name": old} if isinstance(old, str) else old, value)
+        elif isinstance(value, str) and isinstance(old, Mapping):
+            value = {**old, "name": value}
+        merged[name] = value
     return merged
 
 

@@ -65,7 +65,7 @@ class Clip:
     @cached_property
     def present(self) -> NDArray[np.bool_]:
         """Who is in which frame: [persons, frames]."""
-        return np.asarray(self.valid.any(2))
+        return any_joint(self.valid)
 
     def track_id(self, person: int) -> int:
         """The file's id for that person, or else their place in the clip."""
@@ -95,13 +95,19 @@ def usual_up(layout: Layout, dimensions: int) -> Up:
     return "-y" if dimensions == 2 or layout.name in ("mediapipe33", "hand21") else "y"
 
 
+def any_joint(valid: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """`any` over the last axis, which for so short an axis is slower than a sum."""
+    return np.asarray(np.einsum("...j->...", valid.view(np.uint8), dtype=np.uint16) > 0)
+
+
 def seen_joints(keypoints: Floats, confidence: Floats | None) -> NDArray[np.bool_]:
     """Finite joints with a positive confidence or, where there is none, a non-zero coordinate."""
+    if confidence is not None and np.isfinite(keypoints).all():
+        return np.asarray((confidence > 0) & (confidence < np.inf))
     # A product sums over the short last axis several times as fast as `any` and `all` reduce it.
+    axes = keypoints.shape[-1]
     with np.errstate(invalid="ignore", over="ignore"):
-        size = np.abs(keypoints).reshape(-1, keypoints.shape[-1]) @ np.ones(
-            keypoints.shape[-1], np.float32
-        )
+        size = np.abs(keypoints).reshape(-1, axes) @ np.ones(axes, np.float32)
     size = size.reshape(keypoints.shape[:-1])
     strength = size if confidence is None else confidence
     return np.asarray(np.isfinite(size) & np.isfinite(strength) & (strength > 0))

@@ -1,17 +1,23 @@
 """Following people from frame to frame, whatever order a file lists them in."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import groupby
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stgraph.limits import MAX_PERSONS, check_limit
 from stgraph.skeleton.clip import Floats, seen_joints
 
 Integers = NDArray[np.int64]
 
 # Frames for which someone who is out of sight keeps their place from distant newcomers.
 PATIENCE = 30
-_FAR = 1e6  # The cost of a forbidden match; a cost of 1 is one body's size.
+_SIZES_A_BODY = 3  # A body's size, in root mean square distances of its joints from their centre.
+_RUNS_AT_ONCE = 64
 _COSTS_AT_ONCE = 1 << 20
 
 
@@ -29,6 +35,10 @@ class Detections:
     keypoints: Floats
     confidence: Floats | None = None
     ids: Integers | None = None
+
+    @cached_property
+    def valid(self) -> NDArray[np.bool_]:
+        return seen_joints(self.keypoints, self.confidence)
 
     def take(self, index: Integers) -> "Detections":
         return Detections(
@@ -49,7 +59,7 @@ def listing_rank(frame: Integers) -> Integers:
 
 def track(detections: Detections) -> Integers:
     """A person number for each detection: the longest seen is 0. Each must hold a valid joint."""
-    if not listing_rank(detections.frame).any():
+    if len(np.unique(detections.frame)) == len(detections.frame):
         return np.zeros_like(detections.frame)
     poses = _Poses(detections)
     # Sorting by position makes ties, and so the result, independent of the listing order.
@@ -64,11 +74,9 @@ def track(detections: Detections) -> Integers:
 
 def match_poses(detections: Detections) -> dict[int, int]:
     """For detections of frames 0 and 1: each matched place in frame 1, with its place in 0."""
-    from scipy.optimize import linear_sum_assignment
-
     earlier, later = (np.flatnonzero(detections.frame == frame) for frame in (0, 1))
     costs = _Poses(detections).distances(earlier, later).clip(max=1)
-    pairs = zip(*linear_sum_assignment(costs), strict=True)
+    pairs = zip(*_assign()(costs), strict=True)
     return {int(column): int(row) for row, column in pairs if costs[row, column] < 1}
 
 
@@ -76,37 +84,44 @@ class _Poses:
     """Distances between detections, in body sizes."""
 
     def __init__(self, detections: Detections) -> None:
-        valid = seen_joints(detections.keypoints, detections.confidence)
-        points = np.where(valid[:, None], detections.keypoints.transpose(0, 2, 1), 0)
-        self.seen = valid.astype(np.float32)  # [detections, joints]
-        count = self.seen.sum(1, keepdims=True)
-        self.centre = points.sum(2) / count
-        points = (points - np.median(self.centre, 0)[:, None]) * self.seen[:, None]
-        squares = np.einsum("ndj,ndj->nj", points, points)
-        spread = squares.sum(1) / count[:, 0] - np.square(points.sum(2) / count).sum(1)
-        size = 3 * np.sqrt(spread.clip(0))
-        self.size = np.maximum(size, max(np.median(size), 1e-12))
+        count, joints, axes = detections.keypoints.shape
+        # Coordinates run down the first axis, so that every operation is on long rows.
+        seen = np.ascontiguousarray(detections.valid.T)
+        points = np.where(seen, detections.keypoints.transpose(2, 1, 0), 0).astype(
+            np.float32, order="C"
+        )
+        weight = seen.astype(np.float32)
+        visible = weight.sum(0)
+        centre = points.sum(1) / visible
+        middle = centre.mean(1, keepdims=True)
+        points -= middle[:, None] * weight
+        squares = np.square(points).sum(0)
+        spread = squares.sum(0) / visible - np.square(centre - middle).sum(0)
+        self.centre = centre.T
+        self.area = _SIZES_A_BODY**2 * np.maximum(spread, max(spread.mean(), 1e-20))
         # |a - b|^2, summed over the joints that both have, is left[a] . right[b].
-        flat = points.reshape(len(points), -1)
-        self.left = np.concatenate([squares, self.seen, -2 * flat], 1)
-        self.right = np.concatenate([self.seen, squares, flat], 1)
+        flat = points.reshape(axes * joints, count)
+        self.left = np.concatenate([squares, weight, -2 * flat]).T.copy()
+        self.right = np.concatenate([weight, squares, flat]).T.copy()
+        self.joints = joints
 
     def distances(self, earlier: Integers, later: Integers) -> Floats:
         """Root mean square over shared joints, else between centres: [..., earlier, later]."""
-        shared = self.seen[earlier] @ self.seen[later].swapaxes(-1, -2)
-        squared = (self.left[earlier] @ self.right[later].swapaxes(-1, -2)) / shared.clip(1)
-        if (apart := np.nonzero(shared == 0))[0].size:
+        left, right = self.left.take(earlier, 0), self.right.take(later, 0).swapaxes(-1, -2)
+        shared = left[..., self.joints : 2 * self.joints] @ right[..., : self.joints, :]
+        squared = left @ right / np.maximum(shared, 1)
+        if not shared.all():
+            apart = np.nonzero(shared == 0)
             offset = self.centre[earlier[apart[:-1]]] - self.centre[later[*apart[:-2], apart[-1]]]
-            squared[apart] = np.square(offset).sum(-1)
-        size = np.maximum(self.size[earlier][..., None], self.size[later][..., None, :])
-        return np.asarray(np.sqrt(squared.clip(0)) / size)
+            squared[apart] = np.einsum("nd,nd->n", offset, offset)
+        area = np.maximum(self.area[earlier][..., None], self.area[later][..., None, :])
+        return np.asarray(np.sqrt(np.abs(squared) / area))
 
 
 def _predecessors(poses: _Poses, order: Integers, frame: Integers) -> Integers:
     """For each sorted detection, its match in the previous occupied frame, or itself."""
-    from scipy.optimize import linear_sum_assignment
-
-    _, starts, counts = np.unique(frame, return_index=True, return_counts=True)
+    starts = np.flatnonzero(np.diff(frame, prepend=frame[0] - 1))
+    counts = np.diff(starts, append=len(frame))
     places = np.arange(counts.max())
     filled = places < counts[:, None]  # [frames, places]
     members = np.where(filled, starts[:, None] + places, starts[:, None])
@@ -114,44 +129,61 @@ def _predecessors(poses: _Poses, order: Integers, frame: Integers) -> Integers:
     block = max(1, _COSTS_AT_ONCE // (len(places) * max(len(places), poses.left.shape[1])))
     for first in range(0, len(starts) - 1, block):
         here, there = members[first : first + block + 1], filled[first : first + block + 1]
-        costs = poses.distances(order[here[:-1]], order[here[1:]])
+        costs = poses.distances(order[here[1:]], order[here[:-1]])  # [frames, later, earlier]
         # Beyond one body size all pairs cost the same, so a stray figure displaces no one.
-        costs = np.where(there[:-1, :, None] & there[1:, None, :], costs.clip(max=1), 1)
-        nearest = costs.argmin(1)  # [frames, later places]
-        near = costs.min(1) < 1
+        costs = np.where(there[1:, :, None] & there[:-1, None, :], np.minimum(costs, 1), 1)
+        nearest = costs.argmin(2)
+        step = np.arange(len(costs))[:, None]
         # Where no two want the same predecessor, nearest is already the best assignment.
-        wanted = np.sort(np.where(near, nearest, -1 - places), 1)
-        for step in np.flatnonzero((wanted[:, 1:] == wanted[:, :-1]).any(1)):
-            nearest[step] = linear_sum_assignment(costs[step].T)[1]
-            near[step] = costs[step, nearest[step], places] < 1
-        previous[here[1:][near]] = np.take_along_axis(here[:-1], nearest, 1)[near]
+        wanted = np.sort(np.where(costs[step, places, nearest] < 1, nearest, -1 - places), 1)
+        if (contested := np.flatnonzero((wanted[:, 1:] == wanted[:, :-1]).any(1))).size:
+            nearest[contested] = [columns for _, columns in map(_assign(), costs[contested])]
+        near = costs[step, places, nearest] < 1
+        previous[here[1:][near]] = here[step, nearest][near]
     return previous
 
 
 def _join_runs(poses: _Poses, order: Integers, frame: Integers, previous: Integers) -> Integers:
-    """Give each unbroken run of matches to someone who is out of sight, or to a new person."""
-    from scipy.optimize import linear_sum_assignment
-
+    """Give each unbroken run of matches to the nearest person out of sight, or to a new one."""
     head = previous
     while not np.array_equal(head, further := head[head]):
         head = further
-    heads, run = np.unique(head, return_inverse=True)
-    tails = np.zeros_like(heads)
-    np.maximum.at(tails, run, np.arange(len(run)))
-    owner = np.full(len(heads), -1)
-    last_seen = np.empty(len(heads), np.int64)  # Each person's latest detection.
-    persons = 0
-    begins, bounds = np.unique(frame[heads], return_index=True)
-    for begin, low, high in zip(begins, bounds, [*bounds[1:], len(heads)], strict=True):
-        gap = begin - frame[last_seen[:persons]]
-        if (away := np.flatnonzero(gap > 0)).size:
-            costs = poses.distances(order[last_seen[away]], order[heads[low:high]])
-            costs[(costs > 1) & (gap[away, None] <= PATIENCE)] = _FAR
-            rows, columns = linear_sum_assignment(costs.clip(max=_FAR))
-            allowed = costs[rows, columns] < _FAR
-            owner[low + columns[allowed]] = away[rows[allowed]]
-        for index in range(low, high):
-            if owner[index] < 0:
-                owner[index], persons = persons, persons + 1
-            last_seen[owner[index]] = tails[index]
-    return owner[run]
+    opens = previous == np.arange(len(previous))
+    heads, run = np.flatnonzero(opens), (opens.cumsum() - 1)[head]
+    tails = np.empty_like(heads)
+    tails[run] = np.arange(len(run))  # The last write stays.
+    begin, end = frame[heads].tolist(), frame[tails].tolist()
+    owner: list[int] = []
+    latest: list[int] = []  # Each person's latest run.
+    for first in range(0, len(heads), _RUNS_AT_ONCE):
+        block = range(first, min(first + _RUNS_AT_ONCE, len(heads)))
+        column = {earlier: index for index, earlier in enumerate([*latest, *block])}
+        costs = poses.distances(order[heads[block.start : block.stop]], order[tails[list(column)]])
+        for _, together in groupby(block, begin.__getitem__):
+            runs = list(together)
+            now = begin[runs[0]]
+            away = [(person, last) for person, last in enumerate(latest) if end[last] < now]
+            offers = sorted(
+                (cost, new, person)
+                for new in runs
+                for person, last in away
+                if (cost := costs.item(new - first, column[last])) < 1 or now - end[last] > PATIENCE
+            )
+            given: dict[int, int] = {}
+            for _, new, person in offers:
+                if new not in given and latest[person] < runs[0]:
+                    given[new], latest[person] = person, new
+            for new in runs:
+                owner.append(given.get(new, len(latest)))
+                if new not in given:
+                    latest.append(new)
+            check_limit("the number of people", len(latest), MAX_PERSONS)
+    return np.array(owner)[run]
+
+
+@cache
+def _assign() -> Callable[[Floats], tuple[Integers, Integers]]:
+    """SciPy's solver, imported when first needed: that takes longer than reading most files."""
+    from scipy.optimize import linear_sum_assignment
+
+    return cast(Callable[[Floats], tuple[Integers, Integers]], linear_sum_assignment)

@@ -23,6 +23,7 @@ class DataFacts:
     dimensions: int = 3
     median_frames: int = 64
     mean_persons: float = 1.0
+    facing_spread: float | None = None  # In degrees, for 3D clips.
 
 
 @dataclass(frozen=True)

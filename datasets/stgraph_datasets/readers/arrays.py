@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from stgraph import Clip, StgraphError
 from stgraph.data import File, Reader, ReadOptions, choose_layout
-from stgraph.data.limits import check_clip_size
+from stgraph.limits import check_clip_size
 from stgraph.skeleton.clip import usual_up
 from stgraph_datasets.readers.npy import ArrayStream
 from stgraph_datasets.readers.padded import check_holds_joints, unpad, upright

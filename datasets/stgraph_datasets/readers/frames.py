@@ -9,8 +9,8 @@ import numpy as np
 
 from stgraph import Clip, StgraphError
 from stgraph.data import File, ReadOptions, assemble_clip, choose_layout
-from stgraph.data.limits import MAX_FRAME_NUMBER, check_limit
 from stgraph.data.reading import cause_of
+from stgraph.limits import MAX_FRAME_NUMBER, check_limit
 from stgraph.skeleton import Detections, Up
 from stgraph_datasets.readers.json_files import Number, split_channels, stack
 

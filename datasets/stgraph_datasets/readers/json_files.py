@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
+import simdjson
 
 from stgraph import StgraphError
 from stgraph.data import File
@@ -15,12 +16,14 @@ Decoded = TypeVar("Decoded")
 
 # JSON has no NaN, but Python writes one; `decode` makes it null, and arrays turn null back.
 Number = float | None
+_END_OF_ROW = -1e301
 
 
 def decode(file: File, schema: type[Decoded]) -> Decoded:
     text = file.read_text()
     try:
-        return msgspec.json.decode(text.replace("NaN", "null"), type=schema, strict=False)
+        text = text.replace("NaN", "null") if "N" in text else text
+        return msgspec.json.decode(text, type=schema, strict=False)
     except msgspec.ValidationError as error:
         raise StgraphError(f"it is not as its format requires: {error}") from None
     except msgspec.DecodeError as error:
@@ -35,6 +38,27 @@ def stack(rows: Sequence[Sequence[Number]], what: str, empty_width: int) -> Floa
     width = widths.pop()
     flat = np.fromiter(chain.from_iterable(rows), np.float32, len(rows) * width)
     return flat.reshape(len(rows), width)
+
+
+def stack_raw(rows: Sequence[msgspec.Raw], what: str, empty_width: int) -> Floats:
+    """As `stack`, for lists that are still JSON: simdjson parses them without Python floats."""
+    if not rows:
+        return np.zeros((0, empty_width), np.float32)
+    # A marker after each list shows where it ended. Null is too large for float32, so is missing.
+    text = b"[%b,%r]" % ((b",%r," % _END_OF_ROW).join(rows), _END_OF_ROW)
+    text = text.replace(b"null", b"1e300") if b"n" in text else text
+    try:
+        parsed: Any = simdjson.Parser().parse(text)
+        flat = np.frombuffer(parsed.as_buffer(of_type="d"))
+    except (TypeError, ValueError, RuntimeError):
+        raise StgraphError(f"its {what} are not lists of numbers") from None
+    if (
+        len(flat) % len(rows)
+        or ((table := flat.reshape(len(rows), -1))[:, -1] != _END_OF_ROW).any()
+    ):
+        raise StgraphError(f"its {what} differ in length, so in joints")
+    with np.errstate(over="ignore"):
+        return table[:, :-1].astype(np.float32)
 
 
 def split_channels(flat: Floats, channels: int) -> Floats:

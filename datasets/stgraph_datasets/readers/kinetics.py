@@ -4,17 +4,17 @@ import re
 from typing import Annotated
 
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Meta, Raw, Struct
 
 from stgraph import Clip, StgraphError
 from stgraph.data import File, Reader, ReadOptions, assemble_clip, choose_layout
 from stgraph.skeleton import Detections
-from stgraph_datasets.readers.json_files import Number, decode, split_channels, stack
+from stgraph_datasets.readers.json_files import decode, split_channels, stack_raw
 
 
 class _Skeleton(Struct, gc=False):
-    pose: tuple[Number, ...]
-    score: tuple[Number, ...]
+    pose: Raw
+    score: Raw
 
 
 class _Frame(Struct, gc=False):
@@ -46,8 +46,8 @@ def read_labelled(file: File, options: ReadOptions) -> tuple[Clip, str | None]:
         raise StgraphError("a frame_index stands twice")
     skeletons = [skeleton for frame in video.data for skeleton in frame.skeleton]
     joints = 18 if options.layout is None else options.layout.num_joints
-    keypoints = split_channels(stack([s.pose for s in skeletons], "poses", 2 * joints), 2)
-    scores = stack([s.score for s in skeletons], "scores", joints)
+    keypoints = split_channels(stack_raw([s.pose for s in skeletons], "poses", 2 * joints), 2)
+    scores = stack_raw([s.score for s in skeletons], "scores", joints)
     if scores.shape != keypoints.shape[:2]:
         raise StgraphError(
             f"its poses have {keypoints.shape[1]} joints but {scores.shape[1]} scores"

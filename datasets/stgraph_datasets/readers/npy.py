@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stgraph import StgraphError
-from stgraph.data.limits import MAX_KEYPOINTS, check_limit
+from stgraph.limits import MAX_KEYPOINTS, check_limit
 
 
 @dataclass

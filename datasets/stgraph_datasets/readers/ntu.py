@@ -1,12 +1,13 @@
 """NTU RGB+D's `.skeleton` text."""
 
 from dataclasses import replace
+from itertools import filterfalse
 
 import numpy as np
 
 from stgraph import Clip, StgraphError
 from stgraph.data import File, Reader, ReadOptions, assemble_clip, choose_layout
-from stgraph.data.limits import MAX_FRAMES, check_limit
+from stgraph.limits import MAX_FRAMES, check_limit
 from stgraph.skeleton import Detections
 
 _FPS = 30.0
@@ -28,7 +29,7 @@ class NtuReader(Reader):
 
 
 def _parse(text: str) -> tuple[int, Detections]:
-    lines = list(filter(str.strip, text.split("\n")))
+    lines = list(filterfalse(str.isspace, filter(None, text.split("\n"))))
     frame_of, ids, joint_lines, counts, at = [], [], [], set(), 1
     try:
         check_limit("the number of frames", frames := _count(lines[0]), MAX_FRAMES)
@@ -61,9 +62,9 @@ def _parse(text: str) -> tuple[int, Detections]:
 
 
 def _count(line: str) -> int:
-    if not line.strip().isdecimal():
-        raise StgraphError(f"it has {line.strip()[:40]!r} where a count should stand")
-    return int(line)
+    if not (digits := line.strip()).isdecimal():
+        raise StgraphError(f"it has {digits[:40]!r} where a count should stand")
+    return int(digits)
 
 
 def _drop_false(clip: Clip) -> Clip:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from stgraph import Clip, StgraphError
 from stgraph.data import ReadOptions, assemble_clip, choose_layout
-from stgraph.data.limits import check_clip_size
+from stgraph.limits import check_clip_size
 from stgraph.skeleton import Detections, Up
 from stgraph.skeleton.clip import Floats
 from stgraph.skeleton.convert import canonical_name

@@ -10,7 +10,7 @@ import numpy as np
 
 from stgraph import StgraphError
 from stgraph.data import File
-from stgraph.data.limits import check_limit
+from stgraph.limits import check_limit
 
 MAX_PICKLE_BYTES = 16 << 30
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from stgraph import Clip, StgraphError
 from stgraph.data import File, Reader, ReadOptions, assemble_clip, choose_layout
-from stgraph.data.limits import MAX_FRAMES, check_limit
 from stgraph.data.reading import naming
+from stgraph.limits import MAX_FRAMES, check_limit
 from stgraph.skeleton import Detections
 from stgraph_datasets.readers.padded import padded_clip
 from stgraph_datasets.readers.pickles import unpickle

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from stgraph import Clip, Layout, StgraphError, get_layout
 from stgraph.data import File, Reader, ReadOptions, assemble_clip, choose_layout
-from stgraph.data.limits import MAX_FRAME_NUMBER, MAX_KEYPOINTS, check_limit
+from stgraph.limits import MAX_FRAME_NUMBER, MAX_KEYPOINTS, check_limit
 from stgraph.skeleton import Detections, canonical_name
 from stgraph.skeleton.catalogue import layout_names
 from stgraph.skeleton.clip import usual_up

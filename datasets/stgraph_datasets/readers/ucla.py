@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from stgraph import Clip, StgraphError
 from stgraph.data import File, Reader, ReadOptions, choose_layout
-from stgraph.data.limits import check_clip_size
+from stgraph.limits import check_clip_size
 from stgraph_datasets.readers.json_files import Number, decode, stack
 
 

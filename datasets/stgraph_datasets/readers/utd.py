@@ -6,7 +6,7 @@ import numpy as np
 
 from stgraph import Clip, StgraphError, get_layout
 from stgraph.data import File, Reader, ReadOptions
-from stgraph.data.limits import check_clip_size
+from stgraph.limits import check_clip_size
 
 _TO_SDK_ORDER = [3, 2, 1, 0, *range(4, 20)]
 
