@@ -9,7 +9,7 @@ Table = dict[str, Any]
 
 QUICK_STACK = {"name": "stack", "widths": (32, 32, 64, 128)}
 _FEWEST_CLIPS_AN_EPOCH = 256  # Smaller sets are repeated, so that they still get enough steps.
-_SAME_FACING = 12.0  # Degrees of spread below which a dataset was recorded from one side.
+_SAME_FACING = 20.0  # Degrees of spread below which a dataset was recorded from one side.
 _DRAWN_A_LABELLED = 2
 
 
