@@ -13,9 +13,9 @@ import stgraph
 from benchmarks.measure import command, median_seconds, row
 from stgraph.api.datasets import open_dataset
 from stgraph.data.sampler import Sampler
+from stgraph.memory import reuse_freed_memory
 from stgraph.training import DataFacts, Step
 from stgraph.training.feed import Feed, build_augmentations
-from stgraph.training.memory import reuse_freed_memory
 from stgraph.training.pretext import attempt_pretext
 from stgraph.training.resolve import resolve
 from stgraph_datasets.demo import perform

@@ -14,7 +14,7 @@ import torch
 
 import stgraph
 from benchmarks.measure import peak_megabytes, row
-from stgraph.training.memory import reuse_freed_memory
+from stgraph.memory import reuse_freed_memory
 
 
 def clips_of(count, frames, mix):

@@ -31,7 +31,7 @@ class Kinetics(Dataset):
 
     def __init__(self, request: DatasetRequest) -> None:
         self.root = request.locate()
-        files = walk(self.root) if self.root.exists() else ()
+        files = walk(self.root, ordered=False) if self.root.exists() else ()
         if not any(file.folder in _FOLDERS for file in files):
             raise request.missing("its zip file, or kinetics_train/ and kinetics_val/,", _URL)
 

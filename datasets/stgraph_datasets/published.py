@@ -30,7 +30,7 @@ def _load(
 
 
 def holds(root: Path, pattern: re.Pattern[str]) -> bool:
-    return next(matching(root, pattern), None) is not None
+    return root.exists() and any(pattern.fullmatch(file.name) for file in walk(root, ordered=False))
 
 
 def size_remarks(clips: Mapping[str, int], train: int, test: int) -> list[str]:

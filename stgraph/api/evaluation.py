@@ -21,6 +21,7 @@ from stgraph.data.settings import DataSettings
 from stgraph.data.splits import Indices, make_splits
 from stgraph.data.store import Store
 from stgraph.errors import StgraphError
+from stgraph.memory import reuse_freed_memory
 from stgraph.nn import Model
 from stgraph.nn.frozen import freeze
 from stgraph.plugin import Choice
@@ -28,7 +29,6 @@ from stgraph.plugin.settings import convert_settings, nested
 from stgraph.training.devices import choose_device
 from stgraph.training.evaluation import score_clips
 from stgraph.training.folder import RunFolder, read_json
-from stgraph.training.memory import reuse_freed_memory
 from stgraph.training.metrics import accuracy
 from stgraph.training.settings import read_table
 

@@ -21,6 +21,7 @@ from stgraph.api.result import Result
 from stgraph.api.selection import Selection
 from stgraph.data.files import PathLike
 from stgraph.data.sampler import Sampler
+from stgraph.memory import reuse_freed_memory
 from stgraph.nn import Model
 from stgraph.nn.build import build_model
 from stgraph.plugin.settings import Table
@@ -30,7 +31,6 @@ from stgraph.training.devices import launch
 from stgraph.training.feed import Feed, build_augmentations
 from stgraph.training.folder import RunFolder, read_json
 from stgraph.training.loop import Trainer
-from stgraph.training.memory import reuse_freed_memory
 from stgraph.training.resolve import resolve
 from stgraph.training.seeding import seed_layers
 from stgraph.training.settings import Config

@@ -12,7 +12,7 @@ from filelock import FileLock
 
 import stgraph
 from stgraph.data.dataset import Dataset
-from stgraph.data.files import scan
+from stgraph.data.files import fingerprint
 from stgraph.data.input import Form, InputSpec
 from stgraph.data.reader import ReadOptions
 from stgraph.data.store import STORE_FORMAT, Store
@@ -70,15 +70,10 @@ def _code(dataset: Dataset) -> list[Path]:
     return sorted(Path(file) for file in files if file)
 
 
-def _state(paths: list[Path]) -> str:
-    """A hash of every file's name, size and times."""
-    digest = hashlib.sha256()
-    for path in filter(Path.exists, paths):
-        for entry in scan(str(path)) if path.is_dir() else [path]:
-            try:
-                status = entry.stat()
-                line = f"{os.fspath(entry)} {status.st_size} {status.st_ctime_ns}\n"
-            except FileNotFoundError:  # A dangling link, which reading will report.
-                line = f"{os.fspath(entry)}\n"
-            digest.update(os.fsencode(line))
-    return digest.hexdigest()
+def _state(paths: list[Path]) -> list[object]:
+    return [
+        fingerprint(str(path))
+        if path.is_dir()
+        else [(s := path.stat()).st_size, s.st_ctime_ns, s.st_mtime_ns]
+        for path in filter(Path.exists, paths)
+    ]

@@ -1,10 +1,13 @@
 """Files on disk or inside a zip archive, and finding them."""
 
+import hashlib
+import marshal
 import os
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import attrgetter
 from pathlib import Path, PurePosixPath
 from typing import IO, TypeAlias
 
@@ -74,28 +77,55 @@ def children(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if not is_clutter(path.name))
 
 
-def scan(folder: str, _above: frozenset[int] = frozenset()) -> Iterator[os.DirEntry[str]]:
-    """Every file below `folder`, in a fixed order. Links are followed, but not in circles."""
+def scan(
+    folder: str, ordered: bool = True, _above: frozenset[int] = frozenset()
+) -> Iterator[os.DirEntry[str]]:
+    """Every file below `folder`. Links are followed, but not in circles."""
     if (inode := Path(folder).stat().st_ino) in _above:
         return
     with os.scandir(folder) as listing:
-        entries = {entry.name: entry for entry in listing if not is_clutter(entry.name)}
-    for name in sorted(entries):
-        if entries[name].is_dir():
-            yield from scan(entries[name].path, _above | {inode})
-        else:
-            yield entries[name]
+        for entry in sorted(listing, key=attrgetter("name")) if ordered else listing:
+            if is_clutter(entry.name):
+                continue
+            if entry.is_dir():
+                yield from scan(entry.path, ordered, _above | {inode})
+            else:
+                yield entry
 
 
-def walk(root: Path) -> Iterator[File]:
+def walk(root: Path, ordered: bool = True) -> Iterator[File]:
     """Every file at or below `root`, with each zip archive's members in place of the archive."""
-    for path in (Path(entry.path) for entry in scan(str(root))) if root.is_dir() else [root]:
+    for path in (
+        (Path(entry.path) for entry in scan(str(root), ordered)) if root.is_dir() else [root]
+    ):
         if path.suffix.lower() != ".zip":
             yield File(path)
             continue
         for member in sorted(_archive(path).namelist()):
             if not member.endswith("/") and not any(map(is_clutter, member.split("/"))):
                 yield File(path, member)
+
+
+def fingerprint(folder: str, _above: frozenset[int] = frozenset()) -> bytes:
+    """A hash of the name, size and change time of every file below `folder`."""
+    # Asking by descriptor spares the system a walk along the whole path for each file.
+    place = os.open(folder, os.O_RDONLY) if os.scandir in os.supports_fd else folder
+    found: list[object] = []
+    try:
+        if (inode := os.stat(place).st_ino) in _above:  # noqa: PTH116
+            return b""
+        for entry in os.scandir(place):
+            if is_clutter(name := entry.name):
+                continue
+            if entry.is_dir():
+                found += name, fingerprint(f"{folder}/{name}", _above | {inode})
+            elif entry.is_file():
+                status = entry.stat()
+                found += name, status.st_size, status.st_ctime_ns, status.st_mtime_ns
+    finally:
+        if isinstance(place, int):
+            os.close(place)
+    return hashlib.sha256(marshal.dumps(found, 2)).digest()
 
 
 def _archive(path: Path) -> zipfile.ZipFile:

@@ -12,12 +12,13 @@ from stgraph.data.input import Form, InputSpec
 from stgraph.data.prepare import Prepared, Preparer
 from stgraph.data.reader import ReadOptions
 from stgraph.data.reading import cause_of
+from stgraph.memory import reuse_freed_memory
 from stgraph.plugin import default_registry
 
 NOBODY = "nobody is in it"
 _SECONDS_ALONE = 0.1  # Spent in this process first, to learn the pace.
-_SECONDS_WORTH_WORKERS = 2.5
-_SECONDS_A_CHUNK = 0.1
+_SECONDS_WORTH_WORKERS = 1.5
+_SECONDS_A_CHUNK = 0.2
 _MAX_WORKERS = 16
 
 
@@ -74,7 +75,7 @@ class Ingestion:
             return_as="generator",
             batch_size=1,
             idle_worker_timeout=5,
-            initializer=_load_plugin_files,
+            initializer=_start_worker,
             initargs=(default_registry().files,),
         )
         chunks = parallel(delayed(self._load_all)(sources[at : at + size]) for at in starts)
@@ -133,6 +134,7 @@ def _ingest(example: Example, prepare: Preparer) -> Ingested | LeftOut:
     )
 
 
-def _load_plugin_files(files: list[Path]) -> None:
+def _start_worker(files: list[Path]) -> None:
+    reuse_freed_memory()
     for file in files:
         default_registry().add_file(file)

@@ -17,13 +17,13 @@ from stgraph.data.prepare import Prepared, Preparer
 from stgraph.data.sampler import Sampler
 from stgraph.data.timing import sample_positions
 from stgraph.errors import StgraphError
+from stgraph.memory import reuse_freed_memory
 from stgraph.nn import Model
 from stgraph.nn.frozen import freeze
 from stgraph.skeleton import Clip
 from stgraph.skeleton.clip import Floats
 from stgraph.training.devices import choose_device
 from stgraph.training.evaluation import batch_size
-from stgraph.training.memory import reuse_freed_memory
 
 
 class Answer(msgspec.Struct, frozen=True):

@@ -26,10 +26,10 @@ def is_eager_cpu(x: Tensor) -> bool:
     )
 
 
-def mix_rows(matrix: Tensor, x: Tensor) -> Tensor:
-    """[1 or persons, targets, sources] times [persons, sources, values], for no gradient."""
+def mix_rows(matrix: Tensor, x: Tensor, skip_zeros: bool = True) -> Tensor:
+    """[1 or persons, targets, sources] times [persons, sources, values]."""
     persons, sources = x.shape[:2]
-    if len(matrix) > 1 or matrix.count_nonzero() > _SPARSE_SHARE * matrix.numel():
+    if not skip_zeros or len(matrix) > 1 or matrix.count_nonzero() > _SPARSE_SHARE * matrix.numel():
         return torch.bmm(matrix.expand(persons, -1, -1), x)
     target, source = matrix[0].nonzero().T
     rows = (source + sources * torch.arange(persons)[:, None]).flatten()
@@ -51,33 +51,52 @@ class GraphProduct(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, matrix: Tensor, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    def forward(
+        ctx: Any, matrix: Tensor, x: Tensor, weight: Tensor, bias: Tensor, zeros_learn: bool
+    ) -> Tensor:
+        """`zeros_learn` says that the matrix's zeros need gradients too."""
         ctx.save_for_backward(matrix, x, weight)
-        y = functional.conv2d(_gather(matrix.detach(), x.detach()), weight)
+        ctx.zeros_learn = zeros_learn
+        y = functional.conv2d(
+            _as_image(mix_rows(matrix.detach(), x.detach().flatten(2)), x), weight
+        )
         return channels_last(y).reshape(*x.shape[:3], -1).add_(bias[:, :, None]).detach()
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         matrix, x, weight = (saved.detach() for saved in ctx.saved_tensors)
+        with torch.enable_grad():
+            learned = matrix.detach().requires_grad_()
+            gathered = mix_rows(learned, x.flatten(2), skip_zeros=not ctx.zeros_learn)
         image = channels_first(grad.contiguous().flatten(0, 1)[:, None])
         by_gathered, by_weight, _ = torch.ops.aten.convolution_backward(
-            *(image, _gather(matrix, x), weight, None, (1, 1), (0, 0), (1, 1), False, (0, 0), 1),
+            *(
+                image,
+                _as_image(gathered, x),
+                weight,
+                None,
+                (1, 1),
+                (0, 0),
+                (1, 1),
+                False,
+                (0, 0),
+                1,
+            ),
             (True, ctx.needs_input_grad[2], False),
         )
-        by_gathered = channels_last(by_gathered).reshape(len(x), matrix.shape[1], -1)
+        by_gathered = channels_last(by_gathered).reshape(gathered.shape)
         by_matrix = by_x = None
         if ctx.needs_input_grad[0]:
-            by_matrix = torch.bmm(by_gathered, x.flatten(2).mT)
+            (by_matrix,) = torch.autograd.grad(gathered, learned, by_gathered)
         if ctx.needs_input_grad[1]:
             by_x = mix_rows(matrix.mT, by_gathered).view(x.shape)
-        return by_matrix, by_x, by_weight, grad.sum(2)  # Autograd sums over persons if need be.
+        return by_matrix, by_x, by_weight, grad.sum(2), None  # Autograd sums over any persons.
 
 
-def _gather(matrix: Tensor, x: Tensor) -> Tensor:
+def _as_image(gathered: Tensor, x: Tensor) -> Tensor:
     """Each node's subsets as the rows of an image: [persons * nodes, in, subsets, frames]."""
-    mixed = mix_rows(matrix, x.flatten(2))
-    return channels_first(mixed.view(x.shape[0] * x.shape[1], -1, *x.shape[2:]))
+    return channels_first(gathered.view(x.shape[0] * x.shape[1], -1, *x.shape[2:]))
 
 
 def spectral_pays(x: Tensor, weight: Tensor, stride: int) -> bool:

@@ -1,6 +1,7 @@
 """NTU RGB+D's `.skeleton` text."""
 
 from dataclasses import replace
+from functools import lru_cache
 from itertools import filterfalse
 
 import numpy as np
@@ -61,6 +62,7 @@ def _parse(text: str) -> tuple[int, Detections]:
     return frames, Detections(np.array(frame_of, np.int64), keypoints, None, identities)
 
 
+@lru_cache(maxsize=256)
 def _count(line: str) -> int:
     if not (digits := line.strip()).isdecimal():
         raise StgraphError(f"it has {digits[:40]!r} where a count should stand")
