@@ -109,6 +109,19 @@ def test_mixed_estimators_come_to_their_common_joints():
     assert found["formats"] == {"openpose": 1, "alphapose": 1, "table": 1}
 
 
+def test_an_array_with_another_joint_count_is_no_other_estimator(cli):
+    root = write_folder("clips", write=support.write_npz, joints=18)
+    support.write_npz(root / "train/sit/odd", *people(0, joints=33))
+    assert "odd.npz: it has 33 joints" in cli("inspect", root, status=1).stderr
+
+
+def test_training_from_inside_the_datasets_folder(monkeypatch):
+    monkeypatch.chdir(write_folder("clips", splits=[""], clips=5))
+    first = train_on(".")
+    assert train_on(".", resume=True).out == first.out
+    assert stgraph.evaluate(first.out).left_out == []
+
+
 def test_our_split_is_reproducible_and_keeps_duplicates_together():
     root = write_folder("clips", splits=[""], clips=10)
     for index in range(10):
@@ -167,6 +180,7 @@ def test_a_manifest_labels_stretches_and_groups_subjects(header, first, second):
     ("row", "cause"),
     [
         ("take 9.csv,sit,0,20", "line 2: take 9.csv is no clip"),
+        ("take 0.csv,sit,0,20\ntake 0.csv,Sit,20,40", "'Sit' and 'sit' are nearly the same"),
         ("take 0.csv,sit,30,20", "before the end"),
         ("take 0.csv,sit,1,3", "may be seconds or frames"),
         ("take 0.csv,sit,0,500", "ends after the recording"),

@@ -11,6 +11,7 @@ from PIL import Image
 
 import stgraph
 import support
+from benchmarks import baseline
 from stgraph import Clip, StgraphError, get_layout
 from stgraph.inference.export import export_onnx
 from stgraph.inference.segments import segments
@@ -227,6 +228,19 @@ def test_onnx_takes_any_clips_persons_and_frames(name, layout, channels, setting
         assert np.allclose(
             theirs, np.log([found.scores for found in predictor.score(ours)]), atol=1e-4
         )
+
+
+def test_onnx_of_another_toolboxs_checkpoint(cli):
+    runtime = pytest.importorskip("onnxruntime")
+    network, clips = (
+        baseline.Network("stgcn", "coco17", 3, 4, (8,), (1,)).eval(),
+        torch.randn(2, 2, 9, 17, 3),
+    )
+    clips[0, 1] = 0
+    torch.save(network.state_dict(), "peer.pth")
+    cli("export", "peer.pth", "--out", "peer.onnx")
+    logits = runtime.InferenceSession("peer.onnx").run(None, {"keypoints": clips.numpy()})[0]
+    assert np.allclose(logits, network(clips).detach(), atol=1e-4)
 
 
 def test_the_onnx_example_needs_no_stgraph(good_run, cli):

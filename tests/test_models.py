@@ -119,7 +119,7 @@ def test_edges_that_dense_layers_cannot_honour_are_refused():
 
 
 def test_another_layout_or_channels_are_refused():
-    model, points = small("stgcn"), torch.randn(1, 4, 25, 3)
+    model, points = small("stgcn", confidence=False), torch.randn(1, 4, 25, 3)
     with pytest.raises(StgraphError, match="layout body25"):
         model(build_batch(points, "body25"))
     with pytest.raises(StgraphError, match="2 coordinates"):
@@ -169,14 +169,18 @@ def test_streams():
     topology = get_topology("coco17")
     joints = lower(stgraph.build_graph(points, "coco17", scores), topology).joint
     names = ("joint", "bone", "joint-motion", "bone-motion")
-    wrist = Streams(names, topology.nodes["joint"], 2)(joints).x[0, 9]
+    wrist = (
+        Streams(names, topology.nodes["joint"])(joints, torch.arange(3) < 2).x[0, 9].view(5, 4, 3)
+    )
     bone = points[:, 9] - points[:, 7]
-    expected = [
-        points[0, 9],
-        bone[0],
-        points[1, 9] - points[0, 9],
-        bone[1] - bone[0],
-        scores[0, 9:10],
-    ]
-    torch.testing.assert_close(wrist[0], torch.cat(expected))
-    assert not wrist[2, 2:4].any() and not wrist[1:3, 6:8].any() and not wrist[4, 4:8].any()
+    expected = [points[0, 9], bone[0], points[1, 9] - points[0, 9], bone[1] - bone[0]]
+    torch.testing.assert_close(wrist[0, :, :2], torch.stack(expected))
+    assert (wrist[..., 2] == scores[:, 9, None]).all()
+    assert not wrist[2, 1, :2].any() and not wrist[1:3, 3, :2].any() and not wrist[4, 2:, :2].any()
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_three_channels_may_be_3d_or_2d_with_a_confidence(name):
+    model, points = small(name), torch.rand(2, 1, 6, 25, 3)
+    assert model(build_batch(points[..., :2], "ntu25", points[..., 2])).shape == (2, 5)
+    assert model(build_batch(points, "ntu25")).shape == (2, 5)

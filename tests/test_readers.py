@@ -109,6 +109,7 @@ def by_line(change):
         lambda text: text.replace("\n", "\n\n"),
         lambda text: "Exported poses\n\n" + text + ",,,\n",
         str.upper,
+        by_line(lambda line: line + ',"a note\nin two lines"'),
         by_line(lambda line: ",".join(line.split(",")[::-1])),
         by_line(lambda line: ",".join(f'"{cell}"' for cell in line.split(","))),
         by_line(lambda line: line + ",,"),
@@ -192,6 +193,16 @@ def test_people_who_cross_and_return_keep_their_identity():
     scores[1, 45:55] = points[1, 45:55] = 0
     clip = stgraph.read(support.write_alphapose(Path("clip"), points, scores))
     assert np.array_equal(clip.keypoints, points)
+
+
+@pytest.mark.parametrize("name", ["alphapose", "kinetics", "wide", "npz"])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_joint_that_is_not_finite_is_missing(name, value):
+    points, scores = people(0, **FORMATS[name][1] | {"persons": 1})
+    points[0, 2, 5, 1] = value
+    clip = stgraph.read(getattr(support, f"write_{name}")(Path("clip"), points, scores))
+    points[0, 2, 5] = scores[0, 2, 5] = 0
+    assert np.array_equal(clip.keypoints, points) and np.array_equal(clip.confidence, scores)
 
 
 def test_ids_overrule_positions():

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from stgraph import StgraphError
 from stgraph.data import Dataset, DatasetRequest, Example, LeftOut, ReadOptions, Source, Split, walk
@@ -51,9 +52,11 @@ class Folder(Dataset):
         rows, labelling = self._rows(recordings)
         named = {row.label for listed in rows.values() for row in listed}
         stated = {_SPLITS.get(row.split.lower()) for listed in rows.values() for row in listed}
-        stated |= {_place(name, found)[0] for name, found in recordings.items()}
+        places = {name: _place(name, recording) for name, recording in recordings.items()}
+        stated |= {split for split, _ in places.values()}
+        _check_spelling({(label, label) for label in named} if labelling else set(places.values()))
         for name, recording in recordings.items():
-            split, label = _place(name, recording)
+            split, label = places[name]
             if (
                 name not in rows
                 and split != "unlabelled"
@@ -124,6 +127,22 @@ def _place(name: str, recording: Recording) -> tuple[Split, str | None]:
     split = _SPLITS.get(folders[0].lower(), "any") if folders else "any"
     classes = folders[split != "any" :]
     return split, classes[0] if classes and split != "unlabelled" else None
+
+
+def _check_spelling(places: set[tuple[Any, str | None]]) -> None:
+    """`Wave` and `wave` may be one class or two, unless they are folders side by side."""
+    spellings: dict[str, set[str]] = {}
+    for _, label in places:
+        if label:
+            key = unicodedata.normalize("NFKC", label).casefold().strip(" .")
+            spellings.setdefault(key, set()).add(label)
+    for labels in spellings.values():
+        together = any(all((where, label) in places for label in labels) for where, _ in places)
+        if len(labels) > 1 and not together:
+            raise StgraphError(
+                f"The labels {' and '.join(map(repr, sorted(labels)))} are nearly the same: "
+                "spell them alike, or make them clearly different."
+            )
 
 
 def _settle(split: Split, stated: set[Split | None]) -> Split:

@@ -41,7 +41,11 @@ class Table:
         """The rows below the first line that `is_header` accepts. Blank rows are passed over."""
         import polars as pl
 
-        lines = re.split(r"\r\n?|\n", file.read_text())
+        # A line break inside a quoted cell becomes a space, so that each row is one line.
+        pieces = file.read_text().split('"')
+        if len(pieces) % 2:
+            pieces[1::2] = [" ".join(piece.splitlines()) for piece in pieces[1::2]]
+        lines = re.split(r"\r\n?|\n", '"'.join(pieces))
         start, separator, names = _find_header(lines, is_header, expected)
         if repeated := [name for name in names if name and names.count(name) > 1]:
             raise StgraphError(f"the column {repeated[0]!r} stands twice")

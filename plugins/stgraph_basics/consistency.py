@@ -32,22 +32,31 @@ class Consistency(Supervised):
         *,
         ratio: Positive = 1.0,
         weight: NonNegative = 1.0,
-        threshold: Fraction = 0.7,
-        decay: Fraction = 0.98,
+        start: Fraction = 0.3,
+        threshold: Fraction = 0.6,
+        decay: Fraction = 0.95,
         decoder_weight: NonNegative = 0.1,
         smoothing: Fraction = 0.0,
         strong: dict[str, dict[str, Any]] | None = None,
     ) -> None:
-        """`ratio`: drawn clips to labelled ones in a step. `strong`: added augmentation."""
+        """For the first `start` of the stage, it trains on the labels alone. After that it draws
+        `ratio` clips for each labelled one, and adds the `strong` augmentations.
+        """
         super().__init__(spec, decoder_weight=decoder_weight, smoothing=smoothing)
         self.ratio, self.weight, self.threshold = ratio, weight, threshold
-        self.decay = decay
+        self.start, self.decay = start, decay
         self.strong = build_augmentations(strong or {}, spec.model.spec.form.layout)
         self.teacher = copy.deepcopy(spec.model).requires_grad_(False)
         self.register_buffer("prior", spec.label_counts / spec.label_counts.sum())
         self.register_buffer("guessed", self.prior.clone())
 
     def forward(self, step: Step) -> dict[str, Tensor]:
+        if step.progress < self.start:  # An untaught teacher's mistakes would be learned for good.
+            values = super().forward(step)
+            return {
+                **values,
+                **dict.fromkeys(("consistency", "confident"), 0 * values["loss"].detach()),
+            }
         others = step.draw(max(1, round(self.ratio * len(step))))
         guesses, sure = self._guess(others)
         both = step.join(others)
@@ -60,7 +69,8 @@ class Consistency(Supervised):
         consistency = (each * sure).mean()
         return {
             **values,
-            "loss": values["loss"] + self.weight * min(1, step.progress / _RAMP) * consistency,
+            "loss": values["loss"]
+            + self.weight * min(1, (step.progress - self.start) / _RAMP) * consistency,
             "consistency": consistency,
             "confident": sure.float().mean(),
         }

@@ -1,10 +1,18 @@
 """The `swift` recipe."""
 
 from stgraph.training import Recipe, RecipeRequest
-from stgraph_basics.presets import base_recipe
+from stgraph_basics.presets import QUICK_STACK, base_recipe
+
+_FULL_STACK = {"name": "stack", "widths": (64, 64, 128, 128, 256, 256)}
 
 
 def swift(request: RecipeRequest) -> Recipe:
     """stgraph's own: the most accuracy for the time, from all labels or from few."""
-    encoder = {"name": "stack", "widths": [32, 32, 64, 128]}
-    return {**base_recipe(request), "encoder": encoder, "backbone": {"name": "swift"}}
+    data, quick = request.data, request.preset == "quick"
+    # A step with unlabelled clips costs nearly twice as much, and few labels are soon learned.
+    longer = quick and data.labelled_clips == data.train_clips
+    return {
+        **base_recipe(request, effort=2.25 if longer else 1.0),
+        "encoder": QUICK_STACK if quick else _FULL_STACK,
+        "backbone": {"name": "swift"},
+    }

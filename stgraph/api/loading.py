@@ -53,6 +53,7 @@ def load_for_files(
     profile: str | None = None,
     classes: PathLike | Sequence[str] | None = None,
     set: Mapping[str, Any] | None = None,
+    needs_profile: bool = True,
 ) -> Model:
     """A model that knows how to prepare clips. `layout` is the files', and perhaps its own."""
     settings = nested(set or {})
@@ -60,12 +61,12 @@ def load_for_files(
         raise unknown("group of settings", min(strange), ["profile", "importer"])
     if _is_ours(weights_file(path)):
         return load(path)
-    if profile is None:
+    if profile is None and needs_profile:
         names = ", ".join(found.name for found in default_registry().components("profile"))
         raise StgraphError(
             f"{path} does not record how its input was prepared. Say so with --profile: {names}."
         )
-    choice = {**settings.get("profile", {}), "name": profile}
+    choice = None if profile is None else {**settings.get("profile", {}), "name": profile}
     return load_beside(
         path, layout, profile=choice, classes=classes, **settings.get("importer", {})
     )
@@ -133,5 +134,5 @@ def _import(
         **{slot: registry.resolve(slot, getattr(found, slot)) for slot in slots},
     )
     model = restore_model(model_spec, found.state, file)
-    model.provenance_known = False
+    model.provenance_known, model.either_third = False, profile is None
     return model

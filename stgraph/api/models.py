@@ -27,10 +27,11 @@ def create_model(
 ) -> Model:
     """The untrained network of a recipe: at full size, unless another `preset` is named.
 
-    `confidence` says that the last of `in_channels` is one; by default only a fourth is. `slots`
-    swap components, as in `backbone="istgcn"`, and `set` maps dotted settings to values.
+    `confidence` says whether the last of `in_channels` is one. Left open, the encoder goes by each
+    batch, and a decoder takes three channels for 3D. `slots` swap components, as in
+    `backbone="istgcn"`, and `set` maps dotted settings to values.
     """
-    confidence = in_channels == 4 if confidence is None else confidence
+    stated, confidence = confidence, in_channels == 4 if confidence is None else confidence
     form = Form(get_layout(layout), in_channels - confidence, confidence)
     if form.dimensions not in (2, 3) or num_classes < 1:
         raise StgraphError(
@@ -42,7 +43,9 @@ def create_model(
     )
     names = {f"{slot}.name": component for slot, component in slots.items()}
     config = resolve([nested({"plugin": name, "preset": preset, **names, **(set or {})})], facts)
-    return build_model(config.model_spec(form, tuple(map(str, range(num_classes)))))
+    model = build_model(config.model_spec(form, tuple(map(str, range(num_classes)))))
+    model.either_third = stated is None
+    return model
 
 
 def create_loss(name: str, **settings: Any) -> Loss:

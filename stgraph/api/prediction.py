@@ -164,7 +164,7 @@ def export(
 ) -> None:
     """Write an ONNX file that takes raw keypoints, with class names and layout in its metadata."""
     data, rest = split_settings(set, layout=layout, fps=fps)
-    model = load_for_files(run, data.layout, profile, classes, rest)
+    model = load_for_files(run, data.layout, profile, classes, rest, needs_profile=False)
     check_layout(model, data.layout, run)
     if Path(out).suffix.lower() != ".onnx":
         raise StgraphError(f"{out} must end in .onnx.")

@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import os
 import shutil
+import uuid
 from pathlib import Path
 
 import msgspec
@@ -13,6 +14,7 @@ from filelock import FileLock
 import stgraph
 from stgraph.data.dataset import Dataset
 from stgraph.data.files import fingerprint
+from stgraph.data.ingest import Ingestion
 from stgraph.data.input import Form, InputSpec
 from stgraph.data.reader import ReadOptions
 from stgraph.data.store import STORE_FORMAT, Store
@@ -44,11 +46,11 @@ def open_store(
         with FileLock(home / "lock"):
             state = _hash([STORE_FORMAT, stgraph.__version__, _state(watched + _code(dataset))])
             if not (home / state).is_dir():
-                for stale in filter(Path.is_dir, home.iterdir()):
-                    shutil.rmtree(stale.rename(home / f"{stale.name}~"), ignore_errors=True)
+                for stale in list(filter(Path.is_dir, home.iterdir())):
+                    shutil.rmtree(stale.rename(home / uuid.uuid4().hex), ignore_errors=True)
                 (partial := home / "partial").mkdir()
                 try:
-                    write_store(partial, dataset, options, spec, form)
+                    write_store(partial, dataset, Ingestion(options, spec, form))
                     partial.rename(home / state)
                 finally:
                     shutil.rmtree(partial, ignore_errors=True)

@@ -81,7 +81,7 @@ def scan(
     folder: str, ordered: bool = True, _above: frozenset[int] = frozenset()
 ) -> Iterator[os.DirEntry[str]]:
     """Every file below `folder`. Links are followed, but not in circles."""
-    if (inode := Path(folder).stat().st_ino) in _above:
+    if (inode := Path(folder).stat().st_ino) in _above or _is_run(folder):
         return
     with os.scandir(folder) as listing:
         for entry in sorted(listing, key=attrgetter("name")) if ordered else listing:
@@ -112,7 +112,7 @@ def fingerprint(folder: str, _above: frozenset[int] = frozenset()) -> bytes:
     place = os.open(folder, os.O_RDONLY) if os.scandir in os.supports_fd else folder
     found: list[object] = []
     try:
-        if (inode := os.stat(place).st_ino) in _above:  # noqa: PTH116
+        if (inode := os.stat(place).st_ino) in _above or _is_run(folder):  # noqa: PTH116
             return b""
         for entry in os.scandir(place):
             if is_clutter(name := entry.name):
@@ -126,6 +126,12 @@ def fingerprint(folder: str, _above: frozenset[int] = frozenset()) -> bytes:
         if isinstance(place, int):
             os.close(place)
     return hashlib.sha256(marshal.dumps(found, 2)).digest()
+
+
+def _is_run(folder: str) -> bool:
+    """Runs land among the clips when someone trains from inside their dataset's folder."""
+    names = ("config.toml", "split.json")
+    return any(all(Path(folder, run, name).is_file() for name in names) for run in ("", "fold-0"))
 
 
 def _archive(path: Path) -> zipfile.ZipFile:

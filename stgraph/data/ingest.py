@@ -12,8 +12,10 @@ from stgraph.data.input import Form, InputSpec
 from stgraph.data.prepare import Prepared, Preparer
 from stgraph.data.reader import ReadOptions
 from stgraph.data.reading import cause_of
+from stgraph.errors import StgraphError
 from stgraph.memory import reuse_freed_memory
 from stgraph.plugin import default_registry
+from stgraph.skeleton import Layout
 
 NOBODY = "nobody is in it"
 _SECONDS_ALONE = 0.1  # Spent in this process first, to learn the pace.
@@ -34,6 +36,7 @@ class Ingested:
     recording: str | None
     format: str | None
     false_bodies: int
+    layout_guessed: bool
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class Ingestion:
     options: ReadOptions
     spec: InputSpec
     form: Form | None = None
+    guessed: Layout | None = None  # The one layout that may be guessed from a count of joints.
     window: tuple[int, float | None] | None = None
 
     def run(
@@ -94,6 +98,10 @@ class Ingestion:
                 if isinstance(found, LeftOut):
                     yield found
                     continue
+                if found.clip.layout_guessed and self.guessed not in (None, found.clip.layout):
+                    raise StgraphError(
+                        f"it has {found.clip.layout.num_joints} joints, unlike most arrays here"
+                    )
                 for example in self._windows(found):
                     yield _ingest(example, prepare)
         except Exception as error:
@@ -131,6 +139,7 @@ def _ingest(example: Example, prepare: Preparer) -> Ingested | LeftOut:
         example.recording,
         example.format,
         example.clip.false_bodies,
+        example.clip.layout_guessed,
     )
 
 

@@ -83,6 +83,9 @@ def apply_options(clip: Clip, options: ReadOptions) -> Clip:
     if not np.abs(clip.keypoints).max(initial=0) <= MAX_COORDINATE:
         largest = np.abs(clip.keypoints[clip.valid]).max(initial=0)  # Missing joints hold anything.
         check_limit("a coordinate", largest, MAX_COORDINATE)
+        confidence = None if clip.confidence is None else np.where(clip.valid, clip.confidence, 0)
+        keypoints = np.where(clip.valid[..., None], clip.keypoints, 0)
+        clip = replace(clip, keypoints=keypoints, confidence=confidence)
     if options.layout is not None:
         clip = convert_layout(clip, options.layout)
     if (clip.fps is None and options.fps) or options.up:

@@ -5,6 +5,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,20 +14,39 @@ import numpy as np
 
 from stgraph.data.dataset import Dataset, LeftOut, Source
 from stgraph.data.ingest import Ingested, Ingestion
-from stgraph.data.input import Form, InputSpec
+from stgraph.data.input import Form
 from stgraph.data.packed import empty_row, extents_of
-from stgraph.data.reader import ReadOptions
 from stgraph.data.store import RECORD, SPLITS, STORE_FORMAT, Contents
-from stgraph.errors import unknown
-from stgraph.skeleton import Up, common_layout
+from stgraph.errors import StgraphError, unknown
+from stgraph.skeleton import Layout, Up, common_layout
 from stgraph.terminal import progress_bar
 
 
-def write_store(
-    folder: Path, dataset: Dataset, options: ReadOptions, spec: InputSpec, form: Form | None
-) -> None:
-    """Fill `folder`. Without a `form`, the clips get the richest one that they all have."""
+def write_store(folder: Path, dataset: Dataset, ingestion: Ingestion) -> None:
+    """Fill `folder`. Unless a form is asked for, the clips get the richest that they all have."""
     listed = list(dataset.sources())
+    writer, remarks = _write_clips(folder, listed, ingestion), []
+    if len(writer.guessed) > 1:
+        ingestion = replace(ingestion, guessed=writer.guessed.most_common(1)[0][0])
+        writer = _write_clips(folder, listed, ingestion)
+    if len(forms := writer.forms) > 1:
+        mixture = "The clips mix " + " and ".join(
+            f"{form} ({name})" for form, name in forms.items()
+        )
+        try:
+            layout = common_layout([form.layout for form in forms])
+        except StgraphError:
+            raise StgraphError(f"{mixture}, which have no joints in common.") from None
+        common = Form(layout, min(f.dimensions for f in forms), all(f.confidence for f in forms))
+        writer = _write_clips(folder, listed, replace(ingestion, form=common))
+        remarks = [f"{mixture}: all are brought to {common}"]
+    writer.finish(folder, dataset, remarks)
+    for path in folder.iterdir():
+        with path.open("r+b") as file:
+            os.fsync(file.fileno())
+
+
+def _write_clips(folder: Path, listed: list[Source | LeftOut], ingestion: Ingestion) -> "_Writer":
     sources = [source for source in listed if isinstance(source, Source)]
     labelled = [source for source in sources if source.split != "unlabelled"]
     unlabelled = [source for source in sources if source.split == "unlabelled"]
@@ -37,20 +57,9 @@ def write_store(
     ):
         writer = _Writer(rows, table)
         writer.add(entry for entry in listed if isinstance(entry, LeftOut))
-        writer.add(Ingestion(options, spec, form).run(labelled, bar.advance))
-        writer.add(
-            Ingestion(options, spec, form, writer.usual_length()).run(unlabelled, bar.advance)
-        )
-    if len(writer.forms) > 1:
-        layout = common_layout([found.layout for found in writer.forms])
-        dimensions = min(found.dimensions for found in writer.forms)
-        confidence = all(found.confidence for found in writer.forms)
-        write_store(folder, dataset, options, spec, Form(layout, dimensions, confidence))
-        return
-    writer.finish(folder, dataset)
-    for path in folder.iterdir():
-        with path.open("r+b") as file:
-            os.fsync(file.fileno())
+        writer.add(ingestion.run(labelled, bar.advance))
+        writer.add(replace(ingestion, window=writer.usual_length()).run(unlabelled, bar.advance))
+    return writer
 
 
 def natural_order(name: str) -> list[tuple[int, str]]:
@@ -63,7 +72,8 @@ def natural_order(name: str) -> list[tuple[int, str]]:
 class _Writer:
     def __init__(self, rows: IO[bytes], table: IO[bytes]) -> None:
         self.rows, self.table = rows, table
-        self.forms: set[Form] = set()
+        self.forms: dict[Form, str] = {}  # With the first clip of each.
+        self.guessed: Counter[Layout] = Counter()
         self.names: list[str] = []
         self.records: list[tuple[Any, ...]] = []
         self.shapes: list[tuple[int, ...]] = []
@@ -87,7 +97,8 @@ class _Writer:
         clip = found.clip
         if not self.forms:
             self.rows.write(empty_row(clip.form).data)
-        self.forms.add(clip.form)
+        self.forms.setdefault(clip.form, _printable(found.name))
+        self.guessed.update([clip.form.layout] if found.layout_guessed else [])
         self.ups[clip.up] += 1
         for file, array in ((self.rows, clip.rows), (self.table, clip.table)):
             file.write(content := array.tobytes())
@@ -116,7 +127,7 @@ class _Writer:
         frames, fps = np.array(self.shapes)[:, 1], np.array(self.records, RECORD)["fps"]
         return int(np.median(frames)), float(np.median(frames / fps)) if fps.all() else None
 
-    def finish(self, folder: Path, dataset: Dataset) -> None:
+    def finish(self, folder: Path, dataset: Dataset, remarks: list[str]) -> None:
         records = np.array(self.records, RECORD)
         classes = dataset.classes() or sorted(self.labels, key=natural_order)
         if strange := self.labels.keys() - classes:
@@ -137,7 +148,7 @@ class _Writer:
             classes,
             dict(self.formats),
             self.left_out,
-            dataset.remarks(counts),
+            remarks + dataset.remarks(counts),
             self.digest.hexdigest(),
         )
         np.save(folder / "records.npy", records)

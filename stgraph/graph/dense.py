@@ -10,6 +10,7 @@ from torch_geometric.data import HeteroData
 
 from stgraph.errors import StgraphError
 from stgraph.graph.topology import EDGE_TYPES, SCALES, EdgeType, Topology
+from stgraph.graph.transfer import constant
 from stgraph.skeleton import BUILT_IN
 
 
@@ -47,6 +48,7 @@ class DenseGraph(NamedTuple):
         joint_to_bone, ...: [1 or persons, targets, sources]
         clip: [persons]
         slots, length: [clips]
+        is_coordinate: [channels], false for a confidence
     """
 
     joint: Scale
@@ -59,6 +61,7 @@ class DenseGraph(NamedTuple):
     clip: Tensor
     slots: Tensor
     length: Tensor
+    is_coordinate: Tensor
 
 
 def lower(graph: HeteroData, topology: Topology, *, strict: bool = True) -> DenseGraph:
@@ -78,7 +81,11 @@ def lower(graph: HeteroData, topology: Topology, *, strict: bool = True) -> Dens
         shape = (len(clip), len(topology.nodes[scale]))
         store = graph[scale]
         scales.append(Scale(store.x.unflatten(0, shape), store.valid.unflatten(0, shape), links))
-    return DenseGraph._make([*scales, *edges[len(SCALES) :], clip, graph.num_slots, graph.length])
+    channels, scored = scales[0].x.shape[-1], described(graph, "channels")[0].endswith("c")
+    is_coordinate = constant((*[True] * (channels - 1), not scored), clip.device)
+    return DenseGraph._make(
+        [*scales, *edges[len(SCALES) :], clip, graph.num_slots, graph.length, is_coordinate]
+    )
 
 
 def described(graph: HeteroData, name: str) -> list[str]:
@@ -98,7 +105,7 @@ def vouch_for_edges(graph: HeteroData, topology: Topology) -> None:
 
 
 def _vouched_edges(graph: HeteroData) -> list[Tensor] | None:
-    topology, noted = getattr(graph, "_vouched", (None, None))
+    topology, noted = getattr(graph, "_vouched", (None, ()))
     if topology is None or graph.edge_types != list(EDGE_TYPES):
         return None
     for store, (reference, version) in zip(graph.edge_stores, noted, strict=True):

@@ -26,7 +26,7 @@ ONNX_FORMAT = 1
 class FromKeypoints(nn.Module):
     """Keypoints [clips, persons, frames, joints, channels], zero where missing, to logits.
 
-    Preprocessing is part of it, except for a profile's, which the caller applies.
+    Preprocessing is part of it, except for another toolbox's, which the caller applies.
     """
 
     def __init__(self, model: Model) -> None:
@@ -40,8 +40,10 @@ class FromKeypoints(nn.Module):
     def forward(self, keypoints: Tensor) -> Tensor:
         form = self.spec.form
         strength = keypoints[..., -1] if form.confidence else keypoints.abs().sum(-1)
+        if self.spec.padded:  # Its network masks nothing, and its channels may be of any kind.
+            strength = keypoints.abs().sum(-1)
         valid = (strength > 0) & (keypoints.abs().sum(-1) < torch.inf)
-        if not self.spec.input.profile:
+        if not (self.spec.input.profile or self.spec.padded):
             keypoints, valid = self._sample(keypoints, valid)
         clips, persons, frames = valid.shape[:3]
         features = subtract_coordinates(
@@ -52,9 +54,11 @@ class FromKeypoints(nn.Module):
         ]
         clip = torch.arange(clips)[:, None].expand(clips, persons).flatten()
         slots = torch.full((clips,), persons).clamp(min=self.spec.input.persons)
-        graph = DenseGraph._make(
-            [*scales, *self.edges[3:], clip, slots, torch.full((clips,), frames)]
+        length, is_coordinate = (
+            torch.full((clips,), frames),
+            torch.arange(form.channels) < form.dimensions,
         )
+        graph = DenseGraph._make([*scales, *self.edges[3:], clip, slots, length, is_coordinate])
         logits: Tensor = self.model(graph)
         return logits
 

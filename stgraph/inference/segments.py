@@ -2,8 +2,9 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator
-from itertools import groupby, islice
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby, islice
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -15,6 +16,8 @@ from stgraph.skeleton import Clip
 
 _CELLS_A_WINDOW = 8  # Windows advance by one cell, which is also how finely time is labelled.
 _FEWEST_CELLS = 3
+_FRAGMENT_CELLS = 5
+_ONE_ACTION_CELLS = 13
 _WINDOWS_AT_ONCE = 64
 _LEAST_SCORE = 0.3
 
@@ -25,6 +28,15 @@ class Segment(msgspec.Struct, frozen=True):
     start: float
     end: float
     label: str
+    score: float
+
+
+class _Run(NamedTuple):
+    """Consecutive cells of one class."""
+
+    first: int
+    stop: int
+    label: int
     score: float
 
 
@@ -45,21 +57,47 @@ def segments(predictor: Predictor, clip: Clip, seconds: float | None = None) -> 
     fps = clip.fps or serving.fps
     cell = window_frames(serving, seconds, fps) / _CELLS_A_WINDOW
     cells = math.ceil(clip.frames / cell)
-    position = 0
-    for label, run in groupby(_label_cells(predictor, clip, cell, cells), key=lambda cell: cell[0]):
-        count, total = 0, 0.0
-        for _, score in run:
+    numbered = enumerate(_label_cells(predictor, clip, cell, cells))
+    for moving, stretch in groupby(numbered, key=lambda entry: entry[1][0] is not None):
+        if not moving:
+            continue
+        runs = _runs(stretch)
+        head = list(islice(runs, _ONE_ACTION_CELLS + 1))
+        first, stop = head[0].first, head[-1].stop
+        if stop - first > _ONE_ACTION_CELLS:
+            found: Iterable[_Run] = _absorb_fragments(chain(head, runs))
+        else:
+            # So short a movement is one action, and is judged whole, as a training clip was.
+            whole = clip.cut(round(max(first - 1, 0) * cell), round((stop + 1) * cell))
+            (scored,) = predictor.score([predictor.prepare(whole)])
+            if scored is None or not predictor.is_active(scored):
+                continue
+            found = [_Run(first, stop, int(scored.scores.argmax()), float(scored.scores.max()))]
+        for run in found:
+            if run.stop - run.first >= min(_FEWEST_CELLS, cells) and run.score >= _LEAST_SCORE:
+                begin, end = (round(min(edge * cell, clip.frames) / fps, 3) for edge in run[:2])
+                yield Segment(begin, end, predictor.spec.classes[run.label], run.score)
+
+
+def _runs(cells: Iterator[tuple[int, tuple[int | None, float]]]) -> Iterator[_Run]:
+    for label, alike in groupby(cells, key=lambda entry: entry[1][0]):
+        count, total, last = 0, 0.0, 0
+        for last, (_, score) in alike:  # noqa: B007
             count, total = count + 1, total + score
-        start, position = position, position + count
-        if (
-            label is not None
-            and count >= min(_FEWEST_CELLS, cells)
-            and total >= _LEAST_SCORE * count
-        ):
-            begin, end = (
-                round(min(edge * cell, clip.frames) / fps, 3) for edge in (start, position)
-            )
-            yield Segment(begin, end, predictor.spec.classes[label], total / count)
+        yield _Run(last + 1 - count, last + 1, label or 0, total / count)
+
+
+def _absorb_fragments(runs: Iterator[_Run]) -> Iterator[_Run]:
+    """An action's first or last moments look like another's. The longer neighbour takes them."""
+    held = next(runs)
+    for run in runs:
+        shorter, longer = sorted((held, run), key=lambda one: one.stop - one.first)
+        if held.label == run.label or shorter.stop - shorter.first < _FRAGMENT_CELLS:
+            held = longer._replace(first=held.first, stop=run.stop)
+        else:
+            yield held
+            held = run
+    yield held
 
 
 def _label_cells(
@@ -86,11 +124,14 @@ def _score_windows(
     predictor: Predictor, clip: Clip, cell: float, cells: int
 ) -> Iterator[Scored | None]:
     """From the window that ends with the first cell to the one that starts with the last."""
-    latest = max(cells - _CELLS_A_WINDOW, 0)
-    firsts = (min(max(first, 0), latest) for first in range(1 - _CELLS_A_WINDOW, cells))
+    half = _CELLS_A_WINDOW // 2
+    firsts = (max(min(first, cells - half), -half) for first in range(1 - _CELLS_A_WINDOW, cells))
     while batch := list(islice(firsts, _WINDOWS_AT_ONCE)):
-        distinct = sorted(set(batch))  # Windows that would overhang are moved inside the clip.
-        cuts = [clip.cut(round(at * cell), round((at + _CELLS_A_WINDOW) * cell)) for at in distinct]
+        distinct = sorted(set(batch))  # No window overhangs the clip by more than half.
+        cuts = [
+            clip.cut(round(max(at, 0) * cell), round((at + _CELLS_A_WINDOW) * cell))
+            for at in distinct
+        ]
         prepared = [predictor.prepare(cut) if is_mostly_there(cut) else None for cut in cuts]
         yield from map(dict(zip(distinct, predictor.score(prepared), strict=True)).get, batch)
 

@@ -21,7 +21,7 @@ def is_eager_cpu(x: Tensor) -> bool:
         and x.is_cpu
         and x.dtype == torch.float32
         and not torch.is_autocast_enabled("cpu")
-        and not torch.jit.is_tracing()
+        and not torch._C._get_tracing_state()
         and not torch._C._are_functorch_transforms_active()
     )
 
@@ -141,7 +141,9 @@ def _bases(frames: int, kernel: int) -> tuple[Tensor, Tensor, Tensor]:
     """
     period = frames + kernel // 2
     time, lag = torch.arange(frames).double(), kernel // 2 - torch.arange(kernel).double()
-    signal, taps, inverse = [], [], []
+    signal: list[Tensor] = []
+    taps: list[Tensor] = []
+    inverse: list[Tensor] = []
     for frequency in range(period // 2 + 1):
         angle = 2 * math.pi * frequency / period
         a, b = (angle * time).cos(), -(angle * time).sin()

@@ -53,7 +53,7 @@ class ModelSpec(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def in_channels(self) -> int:
-        return self.form.dimensions * len(self.input.streams) + self.form.confidence
+        return self.form.channels * len(self.input.streams)
 
 
 class Encoded(NamedTuple):
@@ -76,13 +76,14 @@ class Model(nn.Module):
         self.topology = get_topology(spec.form.layout, spec.input.bones)
         self.streams = nn.ModuleDict(
             {
-                scale: Streams(spec.input.streams, self.topology.nodes[scale], spec.form.dimensions)
+                scale: Streams(spec.input.streams, self.topology.nodes[scale])
                 for scale in (() if spec.input.streams == ("joint",) else encoder.reads)
             }
         )
         self.encoder, self.classifier, self.decoder = encoder, classifier, decoder
         self.trained_on = torch.empty(0, dtype=torch.long)
         self.provenance_known = True
+        self.either_third = False  # Whether a third channel may be a depth or a confidence.
         self.round_persons = False  # In training, for static shapes. See `compile_model`.
 
     @property
@@ -108,7 +109,7 @@ class Model(nn.Module):
         """The batch as plain tensors, which `torch.export` and `torch.compile` take."""
         form, channels = self.spec.form, graph["joint"].x.shape[-1]
         dimensions = channels - (described(graph, "channels")[0][-1] == "c")
-        if channels != form.channels or (self.streams and dimensions != form.dimensions):
+        if channels != form.channels or (dimensions != form.dimensions and not self.either_third):
             raise StgraphError(
                 f"The model takes {form}, but the graph has {dimensions} "
                 f"coordinates in {channels} channels."
@@ -137,15 +138,16 @@ class Model(nn.Module):
         features, graph = encoded
         valid = features.valid.flatten(1)
         sums = torch.stack([masked_sum(x.flatten(1, 2), valid) for x in features.scales], 1)
+        precise = torch.promote_types(sums.dtype, torch.float32)
         clips = torch.arange(graph.slots.shape[0], device=valid.device)
-        member = (clips[:, None] == graph.clip).float()  # [clips, persons]
+        member = (clips[:, None] == graph.clip).to(precise)  # [clips, persons]
         if self.spec.padded:
             # The last person is the empty one, and stands for all of a clip's empty slots.
             present = member[:, :-1]
             member = torch.cat([present, (graph.slots - present.sum(1))[:, None]], 1)
         with torch.autocast(valid.device.type, enabled=False):
             weights = member / (member * valid.sum(1)).sum(1, keepdim=True).clamp(min=1)
-            return torch.unflatten(weights @ sums.flatten(1).float(), 1, sums.shape[1:])
+            return torch.unflatten(weights @ sums.flatten(1).to(precise), 1, sums.shape[1:])
 
     def score_steps(self, graph: HeteroData | DenseGraph) -> tuple[Tensor, Tensor]:
         """Logits [persons, steps, classes], and the valid joints [persons, steps] behind each."""
@@ -156,7 +158,7 @@ class Model(nn.Module):
 
     def prepare_input(self, graph: DenseGraph) -> DenseGraph:
         """The graph as the encoder gets it, with the input streams in its channels."""
-        return DenseGraph._make([*map(self._input, SCALES, graph[:3]), *graph[3:]])
+        return DenseGraph._make([*(self._input(name, graph) for name in SCALES), *graph[3:]])
 
     def _rounded(self, graph: DenseGraph) -> DenseGraph:
         """Add empty persons up to a multiple of a quarter of the clips, outside BatchNorm."""
@@ -168,9 +170,10 @@ class Model(nn.Module):
                 module.counted = counted
         return _with_empty_persons(graph, total - persons)
 
-    def _input(self, name: str, scale: Scale) -> Scale:
+    def _input(self, name: str, graph: DenseGraph) -> Scale:
+        scale: Scale = getattr(graph, name)
         if name in self.streams:
-            scale = self.streams[name](scale)
+            scale = self.streams[name](scale, graph.is_coordinate)
         return scale._replace(valid=torch.ones_like(scale.valid)) if self.spec.padded else scale
 
 

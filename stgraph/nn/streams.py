@@ -13,24 +13,28 @@ from stgraph.graph import Nodes, Scale
 class Streams(nn.Module):
     """`bone` is each node minus its parent; a motion is the next frame minus this one.
 
-    A difference with a missing node is zero. A confidence is never differenced, and stays last.
+    A difference with a missing node is zero. A confidence is never differenced: each stream ends
+    with it as it is.
+
+    Shapes:
+        scale.x: [persons, nodes, frames, channels]; is_coordinate: [channels]
+        returns: [persons, nodes, frames, streams * channels]
     """
 
     parents: Tensor
 
-    def __init__(self, streams: Sequence[Stream], nodes: Nodes, dimensions: int) -> None:
+    def __init__(self, streams: Sequence[Stream], nodes: Nodes) -> None:
         super().__init__()
-        self.streams, self.dimensions = tuple(streams), dimensions
+        self.streams = tuple(streams)
         self.register_buffer("parents", torch.tensor(nodes.parents), persistent=False)
 
-    def forward(self, scale: Scale) -> Scale:
+    def forward(self, scale: Scale, is_coordinate: Tensor) -> Scale:
         valid = scale.valid[..., None]
         x = torch.where(valid, scale.x, 0)
-        points = x[..., : self.dimensions]
-        bases = {"joint": (points, valid)}
+        bases = {"joint": (x, valid)}
         if any(stream.startswith("bone") for stream in self.streams):
             whole = valid & valid.index_select(1, self.parents)
-            bases["bone"] = ((points - points.index_select(1, self.parents)) * whole, whole)
+            bases["bone"] = ((x - x.index_select(1, self.parents)) * whole, whole)
         channels = []
         for stream in self.streams:
             base, _, motion = stream.partition("-")
@@ -40,5 +44,5 @@ class Streams(nn.Module):
                     known[:, :, 1:] & known[:, :, :-1]
                 )
                 values = functional.pad(change, (0, 0, 0, 1))
-            channels.append(values)
-        return scale.strided(torch.cat([*channels, x[..., self.dimensions :]], -1))
+            channels.append(torch.where(is_coordinate, values, x))
+        return scale.strided(torch.cat(channels, -1))

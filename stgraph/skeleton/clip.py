@@ -32,6 +32,7 @@ class Clip:
     track_ids: tuple[int, ...] | None = None
     first_frame: int = 0  # The number that the file gives to frame 0.
     image_size: tuple[int, int] | None = None  # Width and height.
+    layout_guessed: bool = False  # From the number of joints alone.
     false_bodies: int = 0  # Bodies that the reader judged to be no person, and dropped.
 
     def __post_init__(self) -> None:

@@ -178,7 +178,7 @@ def _join_runs(poses: _Poses, order: Integers, frame: Integers, previous: Intege
                 if new not in given:
                     latest.append(new)
             check_limit("the number of people", len(latest), MAX_PERSONS)
-    return np.array(owner)[run]
+    return np.asarray(np.take(owner, run))
 
 
 @cache

@@ -66,11 +66,13 @@ class Trainer:
         if self._compiles():
             say("Compiling: the first steps of each stage are slow (--set runtime.compile=false).")
             compile_model(self.model)
-        for index in range(self.state.stage, len(self.stages)):
-            if index > self.state.stage:
-                self.state = Checkpoint(stage=index, history=self.state.history)
-            with deferred_signals() as signals:
+        with deferred_signals() as signals:
+            for index in range(self.state.stage, len(self.stages)):
+                if index > self.state.stage:
+                    self.state = Checkpoint(stage=index, history=self.state.history)
                 self._fit_stage(folder, signals)
+        if signals:  # It came after the last step, which is saved.
+            raise Stopped(128 + signals[0])
         release_model(self.model)
 
     def _compiles(self) -> bool:

@@ -70,7 +70,13 @@ def clip_of_array(array: NDArray[Any], scores: NDArray[Any] | None, options: Rea
         array, scores = array[..., :-1], array[..., -1] if scores is None else scores
     if scores is not None:
         scores = np.array(scores[None] if scores.ndim == 2 else scores, np.float32, order="C")
-    return Clip(array, layout, scores, usual_up(layout, array.shape[3]))
+    return Clip(
+        array,
+        layout,
+        scores,
+        usual_up(layout, array.shape[3]),
+        layout_guessed=options.layout is None,
+    )
 
 
 def _third_is_score(array: NDArray[np.float32]) -> bool:

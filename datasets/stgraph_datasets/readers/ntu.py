@@ -30,7 +30,7 @@ class NtuReader(Reader):
 
 
 def _parse(text: str) -> tuple[int, Detections]:
-    lines = list(filterfalse(str.isspace, filter(None, text.split("\n"))))
+    lines = list(filterfalse(str.isspace, filter(None, text.splitlines())))
     frame_of, ids, joint_lines, counts, at = [], [], [], set(), 1
     try:
         check_limit("the number of frames", frames := _count(lines[0]), MAX_FRAMES)
