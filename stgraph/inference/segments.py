@@ -2,8 +2,8 @@
 
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator
-from itertools import chain, groupby, islice
+from collections.abc import Iterator
+from itertools import groupby, islice
 from typing import NamedTuple
 
 import msgspec
@@ -17,7 +17,6 @@ from stgraph.skeleton import Clip
 _CELLS_A_WINDOW = 8  # Windows advance by one cell, which is also how finely time is labelled.
 _FEWEST_CELLS = 3
 _FRAGMENT_CELLS = 5
-_ONE_ACTION_CELLS = 13
 _WINDOWS_AT_ONCE = 64
 _LEAST_SCORE = 0.3
 
@@ -59,21 +58,7 @@ def segments(predictor: Predictor, clip: Clip, seconds: float | None = None) -> 
     cells = math.ceil(clip.frames / cell)
     numbered = enumerate(_label_cells(predictor, clip, cell, cells))
     for moving, stretch in groupby(numbered, key=lambda entry: entry[1][0] is not None):
-        if not moving:
-            continue
-        runs = _runs(stretch)
-        head = list(islice(runs, _ONE_ACTION_CELLS + 1))
-        first, stop = head[0].first, head[-1].stop
-        if stop - first > _ONE_ACTION_CELLS:
-            found: Iterable[_Run] = _absorb_fragments(chain(head, runs))
-        else:
-            # So short a movement is one action, and is judged whole, as a training clip was.
-            whole = clip.cut(round(max(first - 1, 0) * cell), round((stop + 1) * cell))
-            (scored,) = predictor.score([predictor.prepare(whole)])
-            if scored is None or not predictor.is_active(scored):
-                continue
-            found = [_Run(first, stop, int(scored.scores.argmax()), float(scored.scores.max()))]
-        for run in found:
+        for run in _absorb_fragments(_runs(stretch)) if moving else ():
             if run.stop - run.first >= min(_FEWEST_CELLS, cells) and run.score >= _LEAST_SCORE:
                 begin, end = (round(min(edge * cell, clip.frames) / fps, 3) for edge in run[:2])
                 yield Segment(begin, end, predictor.spec.classes[run.label], run.score)
