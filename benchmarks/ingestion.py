@@ -93,7 +93,7 @@ def reopen(count, scratch):
 
 
 @click.command(help=__doc__)
-@click.option("--clips", default=2000, help="The smaller size; the larger is ten times that.")
+@click.option("--clips", default=3000, help="The smaller size; the larger is ten times that.")
 @click.option("--reopened", default=260_000)
 def main(clips, reopened):
     with tempfile.TemporaryDirectory() as name:

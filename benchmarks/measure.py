@@ -34,7 +34,7 @@ def command(*arguments, **environment):
     )
 
     def watch():
-        while not done.wait(0.1):
+        while not done.wait(0.25):
             try:
                 family = [parent := psutil.Process(process.pid), *parent.children(recursive=True)]
                 peak[0] = max(peak[0], sum(member.memory_info().rss for member in family))

@@ -223,6 +223,20 @@ def test_ntu_drops_false_bodies_and_joins_a_changed_id():
     assert (clip.false_bodies, clip.track_ids) == (2, (FIRST_BODY,))
 
 
+@pytest.mark.parametrize("spelling", ["{:.7g}", "{:.5E}", "{:+.6f}", "{:.20f}", " {:.7g}\t"])
+def test_ntu_numbers_however_they_are_spelled(spelling):
+    points = people(0, joints=25, dimensions=3)[0] / 100 - 1
+    lines = write_ntu(Path("clip"), points).read_text().splitlines()
+    for index, fields in enumerate(map(str.split, lines)):
+        if len(fields) == 12:
+            lines[index] = " ".join([*(spelling.format(float(f)) for f in fields[:3]), *fields[3:]])
+    clip = stgraph.read(dump(Path("clip.skeleton"), "\n \n".join(lines)))
+    assert np.allclose(clip.keypoints, points, atol=1e-5)
+    lines[5] = "0.1 0.2"
+    with pytest.raises(StgraphError, match="malformed"):
+        stgraph.read(dump(Path("clip.skeleton"), "\n".join(lines)))
+
+
 def test_an_ntu_file_that_ends_in_mid_line():
     path = written("ntu")[0]
     with pytest.raises(StgraphError, match="cut short"):

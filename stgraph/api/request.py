@@ -26,6 +26,11 @@ def settings_layers(file: Path | None, given: Mapping[str, Any]) -> list[Table]:
                     f"{file} holds a whole run of {key} {from_file.get(key)!r}, "
                     f"so --{key} {asked[key]} would change nothing. Leave one of them out."
                 )
+        if from_file.get("labels") == 1 and asked.get("labels", 1) != 1:
+            raise StgraphError(
+                f"{file} holds a whole run with every label, and its stages would not use "
+                "unlabelled clips. Give --plugin and --dataset in place of --config."
+            )
     before, now = (_table(layer, "dataset").get("name") for layer in (from_file, asked))
     if before and now and before != now:  # What described the file's dataset no longer holds.
         del from_file["dataset"]

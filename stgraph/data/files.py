@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from operator import attrgetter
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO, TypeAlias
 
 from stgraph.errors import StgraphError
@@ -41,7 +41,7 @@ class File:
     @property
     def folder(self) -> str:
         """The name of the folder that holds it."""
-        return (self.path if self.member is None else PurePosixPath(self.member)).parent.name
+        return ("", *(self.path.parts if self.member is None else self.member.split("/")))[-2]
 
     @property
     def size(self) -> int:
@@ -98,7 +98,7 @@ def walk(root: Path, ordered: bool = True) -> Iterator[File]:
     for path in (
         (Path(entry.path) for entry in scan(str(root), ordered)) if root.is_dir() else [root]
     ):
-        if path.suffix.lower() != ".zip":
+        if not path.name.lower().endswith(".zip"):
             yield File(path)
             continue
         for member in sorted(_archive(path).namelist()):

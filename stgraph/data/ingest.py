@@ -1,5 +1,6 @@
 """Reading and preparing a dataset's sources, in several processes when that pays."""
 
+import gc
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -145,5 +146,6 @@ def _ingest(example: Example, prepare: Preparer) -> Ingested | LeftOut:
 
 def _start_worker(files: list[Path]) -> None:
     reuse_freed_memory()
+    gc.set_threshold(100_000)  # Parsing makes many objects, and no cycles.
     for file in files:
         default_registry().add_file(file)

@@ -69,7 +69,7 @@ class Preparer:
             table = table[first : last + 1 : step]
         form = self.form or Form.of(clip)
         rows = _conform(rows, clip, form, turn=self.profile is None)
-        missing = float(np.isnan(rows[..., 0]).mean()) if len(rows) else 1.0
+        missing = np.count_nonzero(np.isnan(rows)) / rows.size if len(rows) else 1.0
         return Prepared(
             rows,
             table,
@@ -120,13 +120,17 @@ def _pack(clip: Clip, slots: list[list[int]]) -> tuple[Floats, NDArray[np.int32]
         for person in persons:
             who[present[person], slot] = person
     frame, slot_of = np.nonzero(who >= 0)
-    index = who[frame, slot_of], frame
-    rows: NDArray[Any] = clip.keypoints[index]
-    if clip.confidence is not None:
-        rows = np.stack([*np.moveaxis(rows, -1, 0), clip.confidence[index]], -1)
-    rows = rows.astype(np.float32, copy=False)
-    if not (valid := clip.valid[index]).all():
-        np.putmask(rows, np.repeat(~valid, rows.shape[-1]), np.nan)
+    index = who[frame, slot_of] * clip.frames + frame
+
+    def kept(array: NDArray[Any]) -> NDArray[Any]:
+        return array.reshape(-1, *array.shape[2:]).take(index, 0)
+
+    channels = [*np.moveaxis(kept(clip.keypoints), -1, 0)]
+    channels += [] if clip.confidence is None else [kept(clip.confidence)]
+    rows = np.empty((*channels[0].shape, len(channels)), np.float32)
+    unless_missing = np.where(kept(clip.valid), np.float32(1), np.float32("nan"))
+    for axis, values in enumerate(channels):
+        np.multiply(values, unless_missing, out=rows[..., axis])
     table = np.zeros(who.shape, np.int32)
     table[frame, slot_of] = np.arange(1, len(frame) + 1)
     return rows, table

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -16,7 +16,7 @@ from stgraph.data.reader import Reader, ReadOptions
 from stgraph.data.settings import DataSettings
 from stgraph.errors import StgraphError
 from stgraph.limits import MAX_COORDINATE, check_limit
-from stgraph.plugin import Component, default_registry
+from stgraph.plugin import Registry, default_registry
 from stgraph.plugin.settings import convert_settings
 from stgraph.skeleton import Clip, LayoutLike, Up, convert_layout
 
@@ -183,6 +183,8 @@ def _format_of(file: File) -> str:
     if not readers:
         known = sorted({suffix for reader in _readers().values() for suffix in reader.suffixes})
         raise StgraphError(f"no reader takes this kind of file; they take {', '.join(known)}")
+    if len(readers) == 1 and type(next(iter(readers.values()))).claims is Reader.claims:
+        return next(iter(readers))
     with file.open() as stream:
         head = stream.read(_HEAD_BYTES)
     if not head.strip():
@@ -197,11 +199,11 @@ def _format_of(file: File) -> str:
 
 
 def _readers() -> dict[str, Reader]:
-    return _build_readers(tuple(default_registry().components("reader")))
+    return _build_readers(default_registry(), tuple(default_registry().owners))
 
 
-@cache
-def _build_readers(components: tuple[Component, ...]) -> dict[str, Reader]:
+@lru_cache(maxsize=1)
+def _build_readers(registry: Registry, owners: tuple[str, ...]) -> dict[str, Reader]:
     """Readers that look at a file's head come before those that take any with their suffix."""
-    readers = {component.name: component.build() for component in components}
+    readers = {component.name: component.build() for component in registry.components("reader")}
     return dict(sorted(readers.items(), key=lambda item: type(item[1]).claims is Reader.claims))

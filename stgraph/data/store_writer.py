@@ -98,14 +98,16 @@ class _Writer:
         if not self.forms:
             self.rows.write(empty_row(clip.form).data)
         self.forms.setdefault(clip.form, _printable(found.name))
-        self.guessed.update([clip.form.layout] if found.layout_guessed else [])
+        if found.layout_guessed:
+            self.guessed[clip.form.layout] += 1
         self.ups[clip.up] += 1
         for file, array in ((self.rows, clip.rows), (self.table, clip.table)):
-            file.write(content := array.tobytes())
+            file.write(content := np.ascontiguousarray(array).ravel().view(np.uint8).data)
             self.digest.update(content)
         self.names.append(_printable(found.name))
         self.shapes.append((len(clip.rows), *clip.table.shape))
-        self.formats.update([found.format] if found.format else [])
+        if found.format:
+            self.formats[found.format] += 1
         self.records.append(
             (
                 clip.digest,

@@ -18,7 +18,7 @@ Integers = NDArray[np.int64]
 PATIENCE = 30
 _SIZES_A_BODY = 3  # A body's size, in root mean square distances of its joints from their centre.
 _RUNS_AT_ONCE = 64
-_COSTS_AT_ONCE = 1 << 20
+_PAIRS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def listing_rank(frame: Integers) -> Integers:
 
 def track(detections: Detections) -> Integers:
     """A person number for each detection: the longest seen is 0. Each must hold a valid joint."""
-    if len(np.unique(detections.frame)) == len(detections.frame):
+    if np.diff(np.sort(detections.frame)).all():
         return np.zeros_like(detections.frame)
     poses = _Poses(detections)
     # Sorting by position makes ties, and so the result, independent of the listing order.
@@ -75,71 +75,102 @@ def track(detections: Detections) -> Integers:
 def match_poses(detections: Detections) -> dict[int, int]:
     """For detections of frames 0 and 1: each matched place in frame 1, with its place in 0."""
     earlier, later = (np.flatnonzero(detections.frame == frame) for frame in (0, 1))
-    costs = _Poses(detections).distances(earlier, later).clip(max=1)
+    costs = _Poses(detections).between(earlier, later).clip(max=1)
     pairs = zip(*_assign()(costs), strict=True)
     return {int(column): int(row) for row, column in pairs if costs[row, column] < 1}
 
 
 class _Poses:
-    """Distances between detections, in body sizes."""
+    """Distances between detections, in body sizes.
+
+    A distance is the root mean square over the joints that both have, else that of the centres.
+    """
 
     def __init__(self, detections: Detections) -> None:
         count, joints, axes = detections.keypoints.shape
-        # Coordinates run down the first axis, so that every operation is on long rows.
-        seen = np.ascontiguousarray(detections.valid.T)
-        points = np.where(seen, detections.keypoints.transpose(2, 1, 0), 0).astype(
-            np.float32, order="C"
-        )
-        weight = seen.astype(np.float32)
-        visible = weight.sum(0)
-        centre = points.sum(1) / visible
-        middle = centre.mean(1, keepdims=True)
-        points -= middle[:, None] * weight
-        squares = np.square(points).sum(0)
-        spread = squares.sum(0) / visible - np.square(centre - middle).sum(0)
-        self.centre = centre.T
+        # Sums over a short axis are written as products, which NumPy does far faster.
+        by_axis, by_joint = _summing_matrices(joints, axes)
+        self.seen = detections.valid.astype(np.float32)
+        spread_seen, visible = self.seen @ by_joint.T, self.seen @ np.ones(joints, np.float32)
+        flat = detections.keypoints.reshape(count, -1)
+        flat = (
+            flat if np.isfinite(flat).all() else np.nan_to_num(flat, posinf=0, neginf=0)
+        ) * spread_seen
+        self.centre = flat @ by_axis / visible[:, None]
+        flat -= spread_seen * (by_axis @ self.centre[0])  # Near the origin, float32 loses less.
+        squares = np.square(flat) @ by_joint
+        offset = np.square(self.centre - self.centre[0]) @ np.ones(axes, np.float32)
+        spread = squares @ np.ones(joints, np.float32) / visible - offset
         self.area = _SIZES_A_BODY**2 * np.maximum(spread, max(spread.mean(), 1e-20))
         # |a - b|^2, summed over the joints that both have, is left[a] . right[b].
-        flat = points.reshape(axes * joints, count)
-        self.left = np.concatenate([squares, weight, -2 * flat]).T.copy()
-        self.right = np.concatenate([weight, squares, flat]).T.copy()
-        self.joints = joints
+        self.left = np.concatenate([squares, self.seen, -2 * flat], 1)
+        self.right = np.concatenate([self.seen, squares, flat], 1)
 
-    def distances(self, earlier: Integers, later: Integers) -> Floats:
-        """Root mean square over shared joints, else between centres: [..., earlier, later]."""
-        left, right = self.left.take(earlier, 0), self.right.take(later, 0).swapaxes(-1, -2)
-        shared = left[..., self.joints : 2 * self.joints] @ right[..., : self.joints, :]
-        squared = left @ right / np.maximum(shared, 1)
+    def between(self, these: Integers, those: Integers) -> Floats:
+        """Every one of `these` to every one of `those`: [these, those]."""
+        squared, shared = (
+            self.left[these] @ self.right[those].T,
+            self.seen[these] @ self.seen[those].T,
+        )
+        return self._scaled(squared, shared, these[:, None], those)
+
+    def pairwise(self, these: Integers, those: Integers) -> Floats:
+        """Each of `these` to the one of `those` in its place."""
+        left, right, joints = (
+            self.left.take(these, 0),
+            self.right.take(those, 0),
+            self.seen.shape[1],
+        )
+        shared = np.einsum("pj,pj->p", left[:, joints : 2 * joints], right[:, :joints])
+        return self._scaled(np.einsum("pf,pf->p", left, right), shared, these, those)
+
+    def _scaled(self, squared: Floats, shared: Floats, these: Integers, those: Integers) -> Floats:
+        mean = np.abs(squared) / np.maximum(shared, 1)
         if not shared.all():
-            apart = np.nonzero(shared == 0)
-            offset = self.centre[earlier[apart[:-1]]] - self.centre[later[*apart[:-2], apart[-1]]]
-            squared[apart] = np.einsum("nd,nd->n", offset, offset)
-        area = np.maximum(self.area[earlier][..., None], self.area[later][..., None, :])
-        return np.asarray(np.sqrt(np.abs(squared) / area))
+            apart = sum(np.square(axis[these] - axis[those]) for axis in self.centre.T)
+            mean = np.where(shared > 0, mean, apart)
+        return np.asarray(
+            np.sqrt(mean / np.maximum(self.area[these], self.area[those])), np.float32
+        )
+
+
+@cache
+def _summing_matrices(joints: int, axes: int) -> tuple[Floats, Floats]:
+    """[joints * axes, axes] and [joints * axes, joints]."""
+    return np.tile(np.eye(axes, dtype=np.float32), (joints, 1)), np.eye(
+        joints, dtype=np.float32
+    ).repeat(axes, 0)
 
 
 def _predecessors(poses: _Poses, order: Integers, frame: Integers) -> Integers:
     """For each sorted detection, its match in the previous occupied frame, or itself."""
-    starts = np.flatnonzero(np.diff(frame, prepend=frame[0] - 1))
-    counts = np.diff(starts, append=len(frame))
-    places = np.arange(counts.max())
-    filled = places < counts[:, None]  # [frames, places]
-    members = np.where(filled, starts[:, None] + places, starts[:, None])
-    previous = np.arange(len(frame))
-    block = max(1, _COSTS_AT_ONCE // (len(places) * max(len(places), poses.left.shape[1])))
-    for first in range(0, len(starts) - 1, block):
-        here, there = members[first : first + block + 1], filled[first : first + block + 1]
-        costs = poses.distances(order[here[1:]], order[here[:-1]])  # [frames, later, earlier]
+    bounds = np.concatenate([[0], np.flatnonzero(frame[1:] != frame[:-1]) + 1, [len(frame)]])
+    counts, previous = bounds[1:] - bounds[:-1], np.arange(len(frame))
+    step = max(1, _PAIRS_AT_ONCE * len(counts) // int(counts @ counts))
+    for first in range(1, len(counts), step):
+        frames = np.arange(first, min(first + step, len(counts)))
+        # Each detection of these frames is paired with every one of the frame before its own.
+        own = np.repeat(frames, counts[frames])
+        later, choices = np.arange(len(own)) + bounds[first], counts[own - 1]
+        starts = choices.cumsum() - choices
+        earlier = np.arange(starts[-1] + choices[-1]) + np.repeat(bounds[own - 1] - starts, choices)
         # Beyond one body size all pairs cost the same, so a stray figure displaces no one.
-        costs = np.where(there[1:, :, None] & there[:-1, None, :], np.minimum(costs, 1), 1)
-        nearest = costs.argmin(2)
-        step = np.arange(len(costs))[:, None]
+        costs = np.minimum(poses.pairwise(order[later].repeat(choices), order[earlier]), 1)
+        best = np.minimum.reduceat(costs.view(np.int32).astype(np.int64) << 32 | earlier, starts)
+        near, nearest = best >> 32 < np.float32(1).view(np.int32), best & 0xFFFFFFFF
+        previous[later[near]] = nearest[near]
         # Where no two want the same predecessor, nearest is already the best assignment.
-        wanted = np.sort(np.where(costs[step, places, nearest] < 1, nearest, -1 - places), 1)
-        if (contested := np.flatnonzero((wanted[:, 1:] == wanted[:, :-1]).any(1))).size:
-            nearest[contested] = [columns for _, columns in map(_assign(), costs[contested])]
-        near = costs[step, places, nearest] < 1
-        previous[here[1:][near]] = here[step, nearest][near]
+        wanted = nearest - bounds[first - 1]
+        contested = near & (np.bincount(wanted, near)[wanted] > 1)
+        for index in set(own[contested].tolist()):
+            before, here, after = bounds[index - 1 : index + 2].tolist()
+            block = costs[starts[here - later[0]] :][: (after - here) * (here - before)]
+            block = block.reshape(after - here, -1)
+            matches = list(range(here, after))
+            for row, column in zip(*(side.tolist() for side in _assign()(block)), strict=True):
+                if block.item(row, column) < 1:
+                    matches[row] = before + column
+            previous[here:after] = matches
     return previous
 
 
@@ -158,26 +189,25 @@ def _join_runs(poses: _Poses, order: Integers, frame: Integers, previous: Intege
     for first in range(0, len(heads), _RUNS_AT_ONCE):
         block = range(first, min(first + _RUNS_AT_ONCE, len(heads)))
         column = {earlier: index for index, earlier in enumerate([*latest, *block])}
-        costs = poses.distances(order[heads[block.start : block.stop]], order[tails[list(column)]])
-        for _, together in groupby(block, begin.__getitem__):
+        costs = poses.between(order[heads[block.start : block.stop]], order[tails[list(column)]])
+        for now, together in groupby(block, begin.__getitem__):
             runs = list(together)
-            now = begin[runs[0]]
-            away = [(person, last) for person, last in enumerate(latest) if end[last] < now]
-            offers = sorted(
-                (cost, new, person)
-                for new in runs
-                for person, last in away
-                if (cost := costs.item(new - first, column[last])) < 1 or now - end[last] > PATIENCE
-            )
             given: dict[int, int] = {}
-            for _, new, person in offers:
+            offers = [
+                (cost, new, person)
+                for person, last in enumerate(latest)
+                if end[last] < now
+                for new in runs
+                if (cost := costs.item(new - first, column[last])) < 1 or now - end[last] > PATIENCE
+            ]
+            for _, new, person in sorted(offers):
                 if new not in given and latest[person] < runs[0]:
                     given[new], latest[person] = person, new
             for new in runs:
                 owner.append(given.get(new, len(latest)))
                 if new not in given:
                     latest.append(new)
-            check_limit("the number of people", len(latest), MAX_PERSONS)
+        check_limit("the number of people", len(latest), MAX_PERSONS)
     return np.asarray(np.take(owner, run))
 
 

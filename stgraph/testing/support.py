@@ -42,7 +42,7 @@ def named(kind: str, factory: Factory) -> Iterator[str]:
     def hook(register: Callable[[str, Factory], None]) -> None:
         register("under-test", factory)
 
-    plugin = ModuleType(kind)
+    plugin = ModuleType(f"{kind} {id(factory)}")
     setattr(plugin, f"register_{KINDS[kind]}", hookimpl(hook))
     with installed(plugin):
         yield "under-test"

@@ -56,7 +56,7 @@ class Trainer:
             if strange := settings.max_norm.keys() - {"encoder", "classifier", "decoder"}:
                 raise unknown("module in max_norm", min(strange), stage.trains)
             with torch.no_grad():
-                stage(Step(self.feed, self.feed.pool(stage.pool)[:2], stream("rehearsal"), 0.0))
+                stage(Step(self.feed, self.feed.pool(stage.pool)[:2], stream("rehearsal"), 0.9))
 
     def fit(self, folder: RunFolder) -> None:
         if folder.checkpoint.exists():

@@ -27,10 +27,15 @@ def resolve(layers: Sequence[Table], facts: DataFacts, epochs: int | None = None
         chosen = merge(chosen, layer)
     table = {} if "format" in chosen else _recipe(chosen, facts)
     for layer in layers:
-        if layer is layers[-1] and epochs is not None:
-            lengths = {name: {"epochs": epochs} for name in table.get("stages", {})}
-            table = merge(table, {"stages": lengths})
         table = _apply(table, layer)
+    if epochs is not None and isinstance(table.get("stages"), dict):
+        own = layers[-1].get("stages", {})
+        lengths = {
+            name: {"epochs": epochs}
+            for name in table["stages"]
+            if not (isinstance(own.get(name), dict) and "epochs" in own[name])
+        }
+        table = merge(table, {"stages": lengths})
     if table.get("decoder") and not table.get("loss"):
         raise StgraphError("A decoder needs a loss: choose one with --loss.")
     if not table.get("decoder"):

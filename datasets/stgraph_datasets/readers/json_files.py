@@ -1,5 +1,6 @@
 """What the JSON formats share."""
 
+import codecs
 import re
 from collections.abc import Sequence
 from itertools import chain
@@ -17,14 +18,14 @@ Decoded = TypeVar("Decoded")
 
 # JSON has no NaN, but Python writes one; `decode` makes it null, and arrays turn null back.
 Number = float | None
-_NOT_FINITE = re.compile(r"(?<=[\s,:\[])(NaN|-?Infinity)(?=[\s,\]}])")
+_NOT_FINITE = re.compile(rb"(?<=[\s,:\[])(NaN|-?Infinity)(?=[\s,\]}])")
 _END_OF_ROW = -1e301
 
 
 def decode(file: File, schema: type[Decoded]) -> Decoded:
-    text = file.read_text()
+    text = file.read_bytes().removeprefix(codecs.BOM_UTF8)
     try:
-        text = _NOT_FINITE.sub("null", text) if "N" in text or "I" in text else text
+        text = _NOT_FINITE.sub(b"null", text) if b"N" in text or b"I" in text else text
         return msgspec.json.decode(text, type=schema, strict=False)
     except msgspec.ValidationError as error:
         raise StgraphError(f"it is not as its format requires: {error}") from None

@@ -71,6 +71,8 @@ class _Unpickler(pickle.Unpickler):
 
 def unpickle(file: File) -> object:
     check_limit("its size in bytes", file.size, MAX_PICKLE_BYTES)
+    if not file.size:
+        raise StgraphError("the file is empty")
     with file.open() as stream:
         try:
             for count, (opcode, argument, _) in enumerate(pickletools.genops(stream)):
