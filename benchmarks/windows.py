@@ -66,7 +66,7 @@ def judge(found, truth):
 
 @click.command(help=__doc__)
 @click.argument("run", type=Path)
-@click.option("--live-actions", default=60)
+@click.option("--live-actions", default=30)
 def main(run, live_actions):
     model = stgraph.load(run)
     predictor, spec, fps = stgraph.Predictor(model), model.spec, model.spec.serving.fps
@@ -106,19 +106,17 @@ def main(run, live_actions):
         for pose in keypoints[: round(actions[-1][1] * fps) + 1]
     ]
     right = np.mean([labels[round(end * fps)] == label for _, end, label in actions])
-    # A frame is idle once the whole window behind it is.
+    row("live: right at an action's end", f"{right:.1%}")
+    # A frame counts as idle once no action is in the window behind it.
     reach = spec.serving.clip_seconds
-    idle = [
-        label
-        for f, label in enumerate(labels)
-        if not any(a <= f / fps <= b + reach for a, b, _ in actions)
+    busy = [
+        any(a <= frame / fps <= b + reach for a, b, _ in actions) for frame in range(len(labels))
     ]
-    row(
-        "live: right at an action's end",
-        f"{right:.1%}",
-        "idle frames with a label",
-        f"{sum(map(bool, idle))} of {len(idle)}",
-    )
+    between = [label for label, acting in zip(labels, busy, strict=True) if not acting]
+    live = stgraph.Live(model, fps=fps)
+    standing = [next(iter(live.update(pose).values())).label for pose in still[:900]]
+    for name, idle in (("between actions", between), ("standing", standing)):
+        row(f"live: labelled frames, {name}", f"{sum(map(bool, idle))} of {len(idle)}")
 
 
 if __name__ == "__main__":

@@ -6,12 +6,12 @@ from stgraph.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from stgraph.api.evaluation import evaluate as evaluate
+    from stgraph.api.exporting import export as export
     from stgraph.api.folds import cross_validate as cross_validate
     from stgraph.api.inspection import inspect as inspect
     from stgraph.api.loading import load as load
     from stgraph.api.models import create_loss as create_loss
     from stgraph.api.models import create_model as create_model
-    from stgraph.api.prediction import export as export
     from stgraph.api.prediction import predict as predict
     from stgraph.api.showing import show as show
     from stgraph.api.training import run as run
@@ -35,7 +35,8 @@ __getattr__, __all__ = lazy_exports(
         "api.models": ["create_loss", "create_model"],
         "api.folds": ["cross_validate"],
         "api.inspection": ["inspect"],
-        "api.prediction": ["export", "predict"],
+        "api.exporting": ["export"],
+        "api.prediction": ["predict"],
         "api.showing": ["show"],
         "inference.live": ["Live"],
         "inference.predictor": ["Predictor"],

@@ -90,6 +90,15 @@ def test_bad_and_empty_files_among_good_ones(good_run, cli):
     assert "nobody is in it" in cli("predict", good_run, nobody, good).stdout
 
 
+def test_frames_named_one_by_one_are_one_clip():
+    run = support.train_on(support.write_folder("clips")).out
+    folder = support.write_openpose(Path("frames"), *people(0, joints=25))
+    (whole,), (globbed,) = (
+        stgraph.predict(run, files) for files in (folder, sorted(folder.iterdir()))
+    )
+    assert (globbed["file"], globbed["score"]) == (str(folder / "my_video"), whole["score"])
+
+
 def test_each_person_gets_their_own_label(good_run, model, cli):
     clips = [perform(action, 0) for action in CLEAR]
     crowd = np.zeros((3, max(clip.frames for clip in clips), 20, 3), np.float32)

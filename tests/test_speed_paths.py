@@ -1,7 +1,10 @@
 """The fast paths give what the plain ones do. Timings are in benchmarks/."""
 
 import copy
+import json
 from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,7 +21,7 @@ from stgraph.data.sampler import Sampler
 from stgraph.nn import Conv, cpu
 from stgraph.plugin import default_registry
 from stgraph.testing.support import sample_poses
-from stgraph.training import StageSpec, Step
+from stgraph.training import StageSpec, Step, loop
 from stgraph.training.compiling import compile_model
 from stgraph.training.feed import Feed, build_augmentations
 from stgraph_datasets.demo import perform
@@ -169,3 +172,23 @@ def test_a_run_on_the_gpus_path(runtime):
         == result.top1
     )
     assert result.prediction["error"] == pytest.approx(result.prediction["baseline_error"], rel=0.2)
+
+
+def test_a_compiled_run_trains_and_saves_a_plain_model(monkeypatch):
+    torch.compiler.reset()
+    monkeypatch.setattr(loop, "compile_model", partial(compile_model, backend="aot_eager"))
+    small = {
+        "encoder.widths": [8],
+        "encoder.strides": [2],
+        "encoder.scales": 1,
+        "decoder.horizon": 1,
+    }
+    results = [
+        stgraph.run(
+            **tiny({**small, "backbone.dropout": 0.0, "runtime.compile": compiled}, epochs=1)
+        )
+        for compiled in (True, False)
+    ]
+    losses = [Path(result.out, "metrics.jsonl").read_text().splitlines()[-1] for result in results]
+    assert json.loads(losses[0])["loss"] == pytest.approx(json.loads(losses[1])["loss"], rel=0.02)
+    assert stgraph.evaluate(results[0].out).top1 == results[0].top1

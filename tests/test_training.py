@@ -16,10 +16,12 @@ import stgraph
 from stgraph import StgraphError
 from stgraph.training import DataFacts, checkpoint, loop
 from stgraph.training.checkpoint import Checkpoint
+from stgraph.training.feed import Feed
 from stgraph.training.folder import RunFolder, read_json
 from stgraph.training.metrics import accuracy, wilson_interval
 from stgraph.training.optimiser import learning_rate
 from stgraph.training.resolve import resolve
+from stgraph.training.settings import StageSettings
 from support import (
     QUICK,
     TINY,
@@ -218,6 +220,16 @@ def test_the_papers_schedule():
     rates = [learning_rate(stage, epoch * 7, 7) for epoch in (0, 29, 30, 40, 50)]
     assert rates == pytest.approx([0.1, 0.1, 0.01, 0.001, 0.0001])
     assert (stage.optimiser, stage.batch_size, stage.weight_decay) == ("sgd", 24, 5e-4)
+
+
+@pytest.mark.parametrize(("balance", "drawn"), [(0, [100, 4]), (0.5, [87, 17]), (1, [52, 52])])
+def test_rare_classes_are_drawn_more_often(balance, drawn):
+    labels = np.repeat([0, 1, -1], [100, 4, 50])
+    settings = StageSettings({}, batch_size=8, balance=balance)
+    order = Feed(None, np.arange(154), labels, [], 1).epoch(
+        "labelled", settings, 1, torch.Generator()
+    )
+    assert np.bincount(labels[order.ravel()]) == pytest.approx(drawn, abs=1)
 
 
 def test_accuracy_figures():

@@ -1,23 +1,21 @@
-"""`predict` and `export`: using a model on files and streams."""
+"""`predict`: labels for the clips in files."""
 
-import json
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from stgraph.api.loading import check_layout, load_for_files
-from stgraph.data.files import PathLike
+from stgraph.api.loading import load_for_files
+from stgraph.data.files import File, PathLike
 from stgraph.data.ingest import NOBODY
 from stgraph.data.prepare import Prepared
-from stgraph.data.reading import Recording, cause_of, recordings_below
+from stgraph.data.reading import Recording, cause_of, group_recordings, recordings_below
 from stgraph.data.settings import split_settings
 from stgraph.errors import StgraphError
-from stgraph.inference.export import export_onnx
-from stgraph.inference.live import Live
 from stgraph.inference.predictor import Answer, Predictor
 from stgraph.inference.segments import segments, window_frames
 from stgraph.skeleton import Clip
@@ -57,7 +55,7 @@ def predict(
         if window:
             record |= _windowed(predictor, clip, seconds, per_person)
         elif per_person:
-            record["persons"] = _by_person(predictor.per_person(clip))
+            record["persons"] = by_person(predictor.per_person(clip))
         if per_frame:
             logits, weights = predictor.per_frame(clip)
             record["frames"] = [
@@ -73,20 +71,39 @@ def predict(
         return record, prepared
 
     def read(paths: Sequence[PathLike]) -> Iterator[tuple[Record, Prepared | None]]:
-        for path in paths:
-            recordings: list[Recording] = []
+        for found in _recordings(paths):
+            if isinstance(found, dict):
+                yield found, None
+                continue
             try:
-                recordings = recordings_below(Path(path))
-            except (StgraphError, OSError) as error:
-                yield {"file": str(path), "error": cause_of(error).removeprefix(f"{path}: ")}, None
-            for recording in recordings:
-                try:
-                    for name, clip, _ in recording.read_all(options):
-                        yield describe(name, clip)
-                except Exception as error:
-                    yield {"file": recording.name, "error": cause_of(error)}, None
+                for name, clip, _ in found.read_all(options):
+                    yield describe(name, clip)
+            except Exception as error:
+                yield {"file": found.name, "error": cause_of(error)}, None
 
     return _answered(predictor, read([files] if isinstance(files, str | os.PathLike) else files))
+
+
+def _recordings(paths: Sequence[PathLike]) -> Iterator[Recording | Record]:
+    """The clips that the paths name, and an error record for each path that names none."""
+    # A shell's `frames/*.json` names one clip's frames one by one.
+    files = [File(Path(path)) for path in dict.fromkeys(paths) if Path(path).is_file()]
+    joined = {
+        f.path: one for one in group_recordings(files) if len(one.files) > 1 for f in one.files
+    }
+    for path in paths:
+        try:
+            if (frames := joined.get(Path(path))) is None:
+                found = recordings_below(Path(path))
+                yield from (
+                    [replace(found[0], name=str(path))]
+                    if Path(path).is_file() and len(found) == 1
+                    else found
+                )
+            elif frames.files[0].path == Path(path):
+                yield frames
+        except (StgraphError, OSError) as error:
+            yield {"file": str(path), "error": cause_of(error).removeprefix(f"{path}: ")}
 
 
 def _answered(
@@ -114,58 +131,5 @@ def _windowed(predictor: Predictor, clip: Clip, seconds: float | None, per_perso
     }
 
 
-def _by_person(answers: Mapping[int, Answer]) -> list[Record]:
+def by_person(answers: Mapping[int, Answer]) -> list[Record]:
     return [{"person": person, **msgspec.to_builtins(answer)} for person, answer in answers.items()]
-
-
-class _Frame(msgspec.Struct):
-    keypoints: list[Any]
-    confidence: list[Any] | None = None
-    ids: list[int] | None = None
-
-
-def predict_stream(
-    run: PathLike,
-    lines: Iterable[str | bytes],
-    *,
-    window: float | bool = False,
-    layout: PathLike | None = None,
-    fps: float | None = None,
-    profile: str | None = None,
-    classes: PathLike | Sequence[str] | None = None,
-    set: Mapping[str, Any] | None = None,
-    device: str | None = None,
-) -> Iterator[Record]:
-    """A record for each JSON line of `keypoints`, `confidence` and `ids`, as it arrives."""
-    data, rest = split_settings(set, layout=layout, fps=fps)
-    model = load_for_files(run, data.layout, profile, classes, rest)
-    seconds = None if isinstance(window, bool) else window
-    live = Live(model, fps=data.fps, window=seconds, layout=data.layout, up=data.up, device=device)
-    for number, line in enumerate(filter(lambda line: line.strip(), lines)):
-        try:
-            content = msgspec.convert(json.loads(line), _Frame | list[Any])
-            frame = _Frame(content) if isinstance(content, list) else content
-            answers = live.update(frame.keypoints, frame.confidence, frame.ids)
-            yield {"frame": number, "persons": _by_person(answers)}
-        except (ValueError, TypeError, RecursionError) as error:
-            live.update([])  # Time passes all the same.
-            yield {"frame": number, "error": cause_of(error)}
-
-
-def export(
-    run: PathLike,
-    out: PathLike,
-    *,
-    layout: PathLike | None = None,
-    fps: float | None = None,
-    profile: str | None = None,
-    classes: PathLike | Sequence[str] | None = None,
-    set: Mapping[str, Any] | None = None,
-) -> None:
-    """Write an ONNX file that takes raw keypoints, with class names and layout in its metadata."""
-    data, rest = split_settings(set, layout=layout, fps=fps)
-    model = load_for_files(run, data.layout, profile, classes, rest, needs_profile=False)
-    check_layout(model, data.layout, run)
-    if Path(out).suffix.lower() != ".onnx":
-        raise StgraphError(f"{out} must end in .onnx.")
-    export_onnx(model, Path(out))

@@ -48,10 +48,10 @@ def predict(
     run: str, files: tuple[str, ...], as_json: bool, per_person: bool, per_frame: bool, **rest: Any
 ) -> None:
     """Label clips. With - for FILE, label a stream of JSON lines from standard input."""
-    from stgraph.api import prediction
+    from stgraph.api import prediction, streaming
 
     if live := files == ("-",):
-        records = prediction.predict_stream(run, sys.stdin.buffer, **rest)
+        records = streaming.predict_stream(run, sys.stdin.buffer, **rest)
     else:
         records = prediction.predict(run, files, per_person=per_person, per_frame=per_frame, **rest)
     failed = False

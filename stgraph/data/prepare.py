@@ -123,7 +123,7 @@ def _pack(clip: Clip, slots: list[list[int]]) -> tuple[Floats, NDArray[np.int32]
     index = who[frame, slot_of] * clip.frames + frame
 
     def kept(array: NDArray[Any]) -> NDArray[Any]:
-        return array.reshape(-1, *array.shape[2:]).take(index, 0)
+        return np.asarray(array.reshape(-1, *array.shape[2:]).take(index, 0))
 
     channels = [*np.moveaxis(kept(clip.keypoints), -1, 0)]
     channels += [] if clip.confidence is None else [kept(clip.confidence)]

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from stgraph.errors import StgraphError
 from stgraph.inference.predictor import Answer, Predictor
-from stgraph.inference.segments import is_mostly_there, window_frames
+from stgraph.inference.segments import LEAST_SCORE, is_mostly_there, window_frames
 from stgraph.limits import MAX_PERSONS, check_limit
 from stgraph.nn import Model
 from stgraph.skeleton import Clip, Detections, LayoutLike, Up, get_layout
@@ -83,7 +83,10 @@ class Live:
             [predictor.prepare(w) if is_mostly_there(w) else None for w in windows]
         )
         scores = [
-            found.scores if found and predictor.is_active(found) else None for found in scored
+            found.scores
+            if found and predictor.is_active(found) and found.scores.max() >= LEAST_SCORE
+            else None
+            for found in scored
         ]
         return dict(zip(ids, map(predictor.answer, scores), strict=True))
 

@@ -18,7 +18,7 @@ _CELLS_A_WINDOW = 8  # Windows advance by one cell, which is also how finely tim
 _FEWEST_CELLS = 3
 _FRAGMENT_CELLS = 5
 _WINDOWS_AT_ONCE = 64
-_LEAST_SCORE = 0.3
+LEAST_SCORE = 0.3
 
 
 class Segment(msgspec.Struct, frozen=True):
@@ -59,7 +59,7 @@ def segments(predictor: Predictor, clip: Clip, seconds: float | None = None) -> 
     numbered = enumerate(_label_cells(predictor, clip, cell, cells))
     for moving, stretch in groupby(numbered, key=lambda entry: entry[1][0] is not None):
         for run in _absorb_fragments(_runs(stretch)) if moving else ():
-            if run.stop - run.first >= min(_FEWEST_CELLS, cells) and run.score >= _LEAST_SCORE:
+            if run.stop - run.first >= min(_FEWEST_CELLS, cells) and run.score >= LEAST_SCORE:
                 begin, end = (round(min(edge * cell, clip.frames) / fps, 3) for edge in run[:2])
                 yield Segment(begin, end, predictor.spec.classes[run.label], run.score)
 

@@ -47,7 +47,7 @@ class Feed:
         count = math.prod(shape)
         if settings.balance and pool == "labelled":
             labels = self.labels[positions]
-            weights = torch.from_numpy(np.bincount(labels)[labels] ** -settings.balance)
+            weights = torch.from_numpy(np.bincount(labels)[labels] ** -float(settings.balance))
             # Evenly spaced draws along the weights: each clip comes up as often as it is due.
             offset = torch.rand(1, generator=generator)
             marks = (torch.arange(count, dtype=torch.double) + offset) / count * weights.sum()
