@@ -177,6 +177,16 @@ def test_windows_find_actions_and_leave_idle_time_alone(good_run, model, cli):
     assert not list(segments(predictor, clip_of(np.tile(keypoints[:30], (9, 1, 1)))))
 
 
+def test_a_pause_shorter_than_a_window_gets_no_label(model):
+    action = perform("squat", 0).keypoints[0]
+    pause = np.repeat(action[-1:], 45, 0)
+    found = list(
+        segments(stgraph.Predictor(model), clip_of(np.concatenate([action, pause, action])))
+    )
+    middle = (len(action) + 22) / 30
+    assert len(found) >= 2 and not any(one.start <= middle <= one.end for one in found)
+
+
 def test_live_follows_people_who_come_and_go(model):
     live, (busy, middles) = stgraph.Live(model, fps=30), routine(["squat"], pause=80)
     idle, labels = np.tile(busy[:40], (9, 1, 1)) + [4, 0, 0], {}

@@ -111,6 +111,17 @@ class Predictor:
         remaining = iter(found)
         return [next(remaining) if clip else None for clip in prepared]
 
+    @torch.inference_mode()
+    def movement(self, prepared: Sequence[Prepared | None]) -> list[float]:
+        """Each clip's activity alone, without running the model."""
+        batches = self._batches([clip for clip in prepared if clip])
+        found = (
+            value
+            for sampler, poses in batches
+            for value in activity(poses, sampler.topology).tolist()
+        )
+        return [next(found) if clip else 0.0 for clip in prepared]
+
     def is_active(self, scored: Scored) -> bool:
         """Whether there is enough movement for the best class to be meant."""
         return scored.activity >= self.spec.serving.activity_bar(int(scored.scores.argmax()))

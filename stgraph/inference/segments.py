@@ -2,23 +2,27 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import groupby, islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
 
+from stgraph.data.prepare import Prepared
 from stgraph.errors import StgraphError
-from stgraph.inference.predictor import Predictor, Scored
+from stgraph.inference.predictor import Predictor
 from stgraph.nn.model import Serving
 from stgraph.skeleton import Clip
 
 _CELLS_A_WINDOW = 8  # Windows advance by one cell, which is also how finely time is labelled.
-_FEWEST_CELLS = 3
+_FEWEST_CELLS = 4  # A jump from one frame to the next stirs three.
 _FRAGMENT_CELLS = 5
 _WINDOWS_AT_ONCE = 64
+_PAUSE_SHARE = 0.3  # Of the activity that a whole window needs.
 LEAST_SCORE = 0.3
+
+Measured = TypeVar("Measured")
 
 
 class Segment(msgspec.Struct, frozen=True):
@@ -89,36 +93,43 @@ def _label_cells(
     predictor: Predictor, clip: Clip, cell: float, cells: int
 ) -> Iterator[tuple[int | None, float]]:
     """Each cell's class and score, by a vote of the windows that cover it."""
-    covering: deque[Scored | None] = deque(maxlen=_CELLS_A_WINDOW)
-    windows = _score_windows(predictor, clip, cell, cells)
-    covering.extend(islice(windows, _CELLS_A_WINDOW - 1))
-    for window in windows:
-        covering.append(window)
-        active = [found for found in covering if found and predictor.is_active(found)]
+    windows = _covering(predictor, predictor.score, clip, cell, cells, _CELLS_A_WINDOW)
+    halves = _covering(predictor, predictor.movement, clip, cell, cells, _CELLS_A_WINDOW // 2)
+    for scored, moved in zip(windows, halves, strict=True):
+        active = [found for found in scored if found and predictor.is_active(found)]
         # A cell beside an action shares windows with it, but a window to its other side is still.
-        if len(active) < len(covering) - 1:
+        if len(active) < len(scored) - 1:
             yield None, 0.0
             continue
         # The window that holds a whole action is the surest, and outvotes those that cut it.
         weights = [found.scores.max() ** 4 for found in active]
         scores = np.average([found.scores for found in active], 0, weights)
-        yield int(scores.argmax()), float(scores.max())
+        label = int(scores.argmax())
+        # In a pause no longer than a window, only the half windows are still.
+        paused = sorted(moved)[1] < _PAUSE_SHARE * predictor.spec.serving.activity_bar(label)
+        yield (None, 0.0) if paused else (label, float(scores[label]))
 
 
-def _score_windows(
-    predictor: Predictor, clip: Clip, cell: float, cells: int
-) -> Iterator[Scored | None]:
-    """From the window that ends with the first cell to the one that starts with the last."""
-    half = _CELLS_A_WINDOW // 2
-    firsts = (max(min(first, cells - half), -half) for first in range(1 - _CELLS_A_WINDOW, cells))
+def _covering(
+    predictor: Predictor,
+    measure: Callable[[list[Prepared | None]], list[Measured]],
+    clip: Clip,
+    cell: float,
+    cells: int,
+    length: int,
+) -> Iterator[list[Measured]]:
+    """For each cell, what `measure` gives for the windows of `length` cells that cover it."""
+    half, recent = length // 2, deque[Measured](maxlen=length)
+    firsts = (max(min(first, cells - half), -half) for first in range(1 - length, cells))
     while batch := list(islice(firsts, _WINDOWS_AT_ONCE)):
         distinct = sorted(set(batch))  # No window overhangs the clip by more than half.
-        cuts = [
-            clip.cut(round(max(at, 0) * cell), round((at + _CELLS_A_WINDOW) * cell))
-            for at in distinct
-        ]
+        cuts = [clip.cut(round(max(at, 0) * cell), round((at + length) * cell)) for at in distinct]
         prepared = [predictor.prepare(cut) if is_mostly_there(cut) else None for cut in cuts]
-        yield from map(dict(zip(distinct, predictor.score(prepared), strict=True)).get, batch)
+        measured = dict(zip(distinct, measure(prepared), strict=True))
+        for first in batch:
+            recent.append(measured[first])
+            if len(recent) == length:
+                yield list(recent)
 
 
 def is_mostly_there(window: Clip) -> bool:
