@@ -11,7 +11,7 @@ import click
 import stgraph
 from benchmarks.measure import row
 
-DATASETS = ("ucla", "utd-mhad")
+DATASETS = ("utd-mhad", "ucla")
 PLAIN_UNIT = {"backbone.attention": False}
 # The papers' claims are tested as the papers train, on small clips: no consistency stage.
 CLAIM = {"plugin": "tohjm", "dataset": "utd-mhad", "labels": 0.2, "epochs": 12}
@@ -34,7 +34,7 @@ def unit(plugin, settings=None):
 GROUPS = {
     "recipes": {
         f"{name} ucla": {"plugin": name, "dataset": "ucla"}
-        for name in ("tohjm", "istgcn", "stgcnpp", "stgcn")
+        for name in ("tohjm", "istgcn", "stgcnpp")
     },
     "swift": {f"swift {name}": {"plugin": "swift", "dataset": name} for name in DATASETS},
     "few-labels": {
