@@ -22,6 +22,7 @@ from stgraph.skeleton import Clip
 
 Record = dict[str, Any]
 _CLIPS_AT_ONCE = 128
+_MOST_FRAMES_WHOLE = 10_000
 
 
 def predict(
@@ -65,7 +66,7 @@ def predict(
                 ]
                 for row in zip(logits.argmax(-1), weights > 0, strict=True)
             ]
-        prepared = predictor.prepare(clip)
+        prepared = predictor.prepare(_thinned(clip) if window else clip)
         if prepared is not None and prepared.persons_left_out:
             record["persons_left_out"] = prepared.persons_left_out
         return record, prepared
@@ -112,8 +113,16 @@ def _answered(
     while batch := list(islice(clips, _CLIPS_AT_ONCE)):
         answers = predictor.answers([prepared for _, prepared in batch])
         for (record, prepared), answer in zip(batch, answers, strict=True):
-            note = {"note": NOBODY} if prepared is None and "error" not in record else {}
+            empty = prepared is None and "error" not in record and not record.get("segments")
+            note = {"note": NOBODY} if empty else {}
             yield {"file": record["file"], **msgspec.to_builtins(answer), **record, **note}
+
+
+def _thinned(clip: Clip) -> Clip:
+    """A view of few enough frames that labelling a whole recording copies little of it."""
+    step = clip.frames // _MOST_FRAMES_WHOLE + 1
+    confidence = None if clip.confidence is None else clip.confidence[:, ::step]
+    return replace(clip, keypoints=clip.keypoints[:, ::step], confidence=confidence)
 
 
 def _windowed(predictor: Predictor, clip: Clip, seconds: float | None, per_person: bool) -> Record:

@@ -71,7 +71,7 @@ def _rows(record: dict[str, Any]) -> Iterator[str]:
     def row(found: dict[str, Any], what: str) -> str:
         return f"{found['score']:6.1%}  {found['label']:<24}  {what}"
 
-    if record["label"] is None:
+    if "note" in record:
         yield f"{'-':>6}  {'(' + record['note'] + ')':<24}  {record['file']}"
     elif "segments" not in record:
         yield row(record, record["file"])

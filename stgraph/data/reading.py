@@ -80,7 +80,8 @@ def read_one(path: Path, options: ReadOptions) -> Clip:
 
 def apply_options(clip: Clip, options: ReadOptions) -> Clip:
     """What holds for a clip of any format: the user's layout, rate and up axis, and the limits."""
-    if not np.abs(clip.keypoints).max(initial=0) <= MAX_COORDINATE:
+    lowest, highest = clip.keypoints.min(initial=0), clip.keypoints.max(initial=0)
+    if not -MAX_COORDINATE <= lowest <= highest <= MAX_COORDINATE:
         largest = np.abs(clip.keypoints[clip.valid]).max(initial=0)  # Missing joints hold anything.
         check_limit("a coordinate", largest, MAX_COORDINATE)
         confidence = None if clip.confidence is None else np.where(clip.valid, clip.confidence, 0)

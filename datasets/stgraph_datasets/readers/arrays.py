@@ -80,6 +80,6 @@ def clip_of_array(array: NDArray[Any], scores: NDArray[Any] | None, options: Rea
 
 
 def _third_is_score(array: NDArray[np.float32]) -> bool:
-    finite = np.nan_to_num(array, posinf=0, neginf=0)
+    finite = np.nan_to_num(array[:, :: array.shape[1] // 1000 + 1], posinf=0, neginf=0)
     third = finite[..., 2]
     return bool(third.any() and third.min() >= 0 and third.max() <= 1.5 and finite.max() > 50)
