@@ -253,7 +253,9 @@ def test_ntu_from_its_zip_files(dataset, protocol, splits):
         Path("ntu/NTU_RGBD_samples_with_missing_skeletons.txt"),
         "Ignore these.\r\n\r\nS001C002P005R002A008\r\n",
     )
+    dump(Path("ntu/class_names.txt"), "\n".join(f"action {n}" for n in range(120)))
     found = stgraph.inspect(dataset, root="ntu", protocol=protocol)
+    assert "action 59" in found["classes"]
     assert found["splits"] == splits and len(found["classes"]) == int(dataset[3:])
     assert [entry["name"] for entry in found["left_out"]] == ["S001C002P005R002A008"]
     assert "published split" in found["remarks"][0]

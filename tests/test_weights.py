@@ -62,7 +62,12 @@ def test_any_depth_and_width_with_an_empty_second_person(kind, toolbox):
 def test_settings_say_what_keys_cannot():
     network, clips = peer("stgcn", "body25", strides=(1, 1, 1)), torch.randn(1, 2, 8, 25, 3)
     torch.save(network.state_dict(), "peer.pth")
-    model = stgraph.load("peer.pth", "body25", strides=[1, 1, 1], classes=["a", "b"])
+    model = stgraph.load(
+        "peer.pth",
+        "body25",
+        strides=[1, 1, 1],
+        classes=support.dump(Path("names.txt"), "\ufeffa\r\n\r\n b\r\n"),
+    )
     assert_logits(model(build_batch(clips, "body25")), network(clips).detach())
     assert model.classes == ("a", "b")
     with pytest.raises(StgraphError, match="Did you mean 'strides'"):

@@ -61,7 +61,7 @@ class Kinetics(Dataset):
         for file in self._files:
             if file.name == "label_name.txt":
                 with naming(file):
-                    return [line.strip() for line in file.read_text().splitlines() if line.strip()]
+                    return file.read_lines()
         names = {entry.label_index: entry.label for entry in self._labels.values()}
         return [names[index] for index in range(400)] if sorted(names) == [*range(400)] else None
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from stgraph import StgraphError
-from stgraph.data import Dataset, DatasetRequest, LeftOut, Source, Split
+from stgraph.data import Dataset, DatasetRequest, File, LeftOut, Source, Split
 from stgraph.data.reading import naming
 from stgraph_datasets.download import download
 from stgraph_datasets.published import holds, labelled_source, matching, size_remarks
@@ -68,8 +68,7 @@ class Ntu60(Dataset):
         """The lines of `class_names.txt` if it is there, else A001, A002, ..."""
         for path in self._notes(_CLASS_FILE):
             with naming(path):
-                names = [line.strip() for line in path.read_text("utf-8-sig").splitlines()]
-                if len(names := list(filter(None, names))) < self.actions:
+                if len(names := File(path).read_lines()) < self.actions:
                     raise StgraphError(f"it names {len(names)} classes, not {self.actions}")
             return names[: self.actions]
         return [f"A{action + 1:03}" for action in range(self.actions)]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from stgraph.data import Form, InputSpec, Profile
-from stgraph.data.files import PathLike
+from stgraph.data.files import File, PathLike
 from stgraph.data.reading import naming
 from stgraph.errors import StgraphError, unknown
 from stgraph.nn import Model, ModelSpec
@@ -120,8 +120,7 @@ def _import(
         raise StgraphError(f"{file} takes {found.in_channels} channels, not {dimensions}D input.")
     if isinstance(classes, str | os.PathLike):
         with naming(classes):
-            lines = Path(classes).read_text("utf-8-sig").splitlines()
-        classes = [line.strip() for line in lines if line.strip()]
+            classes = File(Path(classes)).read_lines()
     if classes is not None and len(classes) != found.num_classes:
         raise StgraphError(f"{file} has {found.num_classes} classes, but {len(classes)} are named.")
     slots = ("encoder", "backbone", "classifier")

@@ -64,6 +64,10 @@ class File:
     def read_text(self) -> str:
         return self.read_bytes().decode("utf-8-sig")
 
+    def read_lines(self) -> list[str]:
+        """The lines that are not blank, trimmed."""
+        return list(filter(None, map(str.strip, self.read_text().splitlines())))
+
     def __str__(self) -> str:
         return str(self.path) if self.member is None else f"{self.path}/{self.member}"
 
