@@ -17,7 +17,7 @@ import stgraph
 import support
 from stgraph import StgraphError, testing
 from stgraph.api.datasets import choose_dataset, open_dataset
-from stgraph.data import InputSpec, cache, ingest
+from stgraph.data import InputSpec, cache, ingest, store_writer
 from stgraph.data.sampler import Sampler
 from stgraph.data.settings import DataSettings
 from stgraph.data.splits import make_splits
@@ -217,9 +217,12 @@ def test_workers_give_the_same_store(monkeypatch):
     root = write_folder("clips")
     alone = store_of(root)
     shutil.rmtree(alone.folder)
-    monkeypatch.setattr(ingest, "_SECONDS_ALONE", 0)
+    monkeypatch.setattr(store_writer, "_MOST_KEPT", 4)  # So the sources are listed anew, too.
+    monkeypatch.setattr(ingest, "_SECONDS_A_CHUNK", 1e-9)
     monkeypatch.setattr(ingest, "_SECONDS_WORTH_WORKERS", 0)
-    assert store_of(root).contents.digest == alone.contents.digest
+    shared = store_of(root)
+    assert shared.contents.digest == alone.contents.digest
+    assert poses_of(shared).points.equal(poses_of(alone).points)
 
 
 def ntu_folder(folder, names):

@@ -205,6 +205,16 @@ def test_a_joint_that_is_not_finite_is_missing(name, value):
     assert np.array_equal(clip.keypoints, points) and np.array_equal(clip.confidence, scores)
 
 
+@pytest.mark.parametrize("last", [0.5, -0.5, 12.5])
+def test_kinetics_numbers_with_three_decimals(last):
+    points = (np.arange(300 * 36).reshape(1, 300, 18, 2) % 10_000 / 1000).astype(np.float32)
+    points[0, -1, -1, -1], scores = last, np.full(points.shape[:3], 0.25, np.float32)
+    path = support.write_kinetics(Path("clip"), points, scores)
+    text = re.sub(r"\d+\.\d+", lambda number: f"{float(number[0]):.3f}", path.read_text())
+    clip = stgraph.read(dump(path, text))
+    assert np.array_equal(clip.keypoints, points) and np.array_equal(clip.confidence, scores)
+
+
 def test_ids_overrule_positions():
     points, scores = people(0, 2)
     points[:, 6:] = points[::-1, 6:].copy()

@@ -1,5 +1,6 @@
 """Kinetics-skeleton (Yan, Xiong and Lin, AAAI 2018; videos by Kay et al., 2017)."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
@@ -16,10 +17,12 @@ from stgraph_datasets.readers.kinetics import read_labelled
 
 _URL = "https://drive.google.com/open?id=1SPQ6FmFsjGg3f59uCWfdUWI-5HJM_YhZ"
 _FOLDERS: dict[str, Split] = {"kinetics_train": "train", "kinetics_val": "test"}
+_NOTE = re.compile(r"kinetics_(train|val)_label\.json|label_name\.txt")
+_JSON = re.compile(r".+\.json", re.IGNORECASE)
 _FPS = 30.0
 
 
-class _Label(Struct):
+class _Label(Struct, frozen=True, gc=False):
     label: str
     label_index: int
 
@@ -43,33 +46,40 @@ class Kinetics(Dataset):
         return [self.root]
 
     @cached_property
-    def _files(self) -> list[File]:
-        """A file that is both zipped and unpacked counts once."""
-        return list({(file.folder, file.name): file for file in walk(self.root)}.values())
+    def _notes(self) -> list[File]:
+        return list(walk(self.root, named=_NOTE))
 
     @cached_property
     def _labels(self) -> dict[str, _Label]:
         labels: dict[str, _Label] = {}
-        for file in self._files:
-            if file.name.removesuffix("_label.json") in _FOLDERS:
+        shared: dict[_Label, _Label] = {}  # One object for each class, not for each clip.
+        for file in self._notes:
+            if file.suffix == ".json":
                 with naming(file):
-                    labels |= decode(file, dict[str, _Label])
+                    for name, label in decode(file, dict[str, _Label]).items():
+                        labels[name] = shared.setdefault(label, label)
         return labels
 
     def classes(self) -> list[str] | None:
         """From `label_name.txt`, else from the label files if they name every class."""
-        for file in self._files:
-            if file.name == "label_name.txt":
+        for file in self._notes:
+            if file.suffix == ".txt":
                 with naming(file):
                     return file.read_lines()
         names = {entry.label_index: entry.label for entry in self._labels.values()}
         return [names[index] for index in range(400)] if sorted(names) == [*range(400)] else None
 
     def sources(self) -> Iterator[Source]:
-        for file in self._files:
-            if file.suffix == ".json" and (split := _FOLDERS.get(file.folder)):
-                listed = self._labels[file.stem].label if file.stem in self._labels else None
-                yield Source(str(file), split, partial(_load, file, split, listed))
+        """A file that is both zipped and unpacked counts once."""
+        labels = self._labels
+        seen: dict[str, set[str]] = {folder: set() for folder in _FOLDERS}
+        for file in walk(self.root, named=_JSON):
+            if (folder := file.folder) in seen and file.name not in seen[folder]:
+                seen[folder].add(file.name)
+                split, listed = _FOLDERS[folder], labels.get(file.stem)
+                yield Source(
+                    str(file), split, partial(_load, file, split, listed.label if listed else None)
+                )
 
     def remarks(self, clips: Mapping[str, int]) -> list[str]:
         # Published counts include clips in which nobody is seen, which are left out here.

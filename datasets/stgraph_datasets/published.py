@@ -12,7 +12,7 @@ from stgraph.data.reading import Recording
 def matching(root: Path, pattern: re.Pattern[str]) -> Iterator[tuple[File, re.Match[str]]]:
     """The files below `root` whose names fit. One that is both zipped and unpacked counts once."""
     seen = set()
-    for file in walk(root) if root.exists() else ():
+    for file in walk(root, named=pattern) if root.exists() else ():
         if (match := pattern.fullmatch(file.name)) and file.name not in seen:
             seen.add(file.name)
             yield file, match
@@ -30,7 +30,7 @@ def _load(
 
 
 def holds(root: Path, pattern: re.Pattern[str]) -> bool:
-    return root.exists() and any(pattern.fullmatch(file.name) for file in walk(root, ordered=False))
+    return root.exists() and any(walk(root, ordered=False, named=pattern))
 
 
 def size_remarks(clips: Mapping[str, int], train: int, test: int) -> list[str]:

@@ -14,7 +14,6 @@ from filelock import FileLock
 import stgraph
 from stgraph.data.dataset import Dataset
 from stgraph.data.files import fingerprint
-from stgraph.data.ingest import Ingestion
 from stgraph.data.input import Form, InputSpec
 from stgraph.data.reader import ReadOptions
 from stgraph.data.store import STORE_FORMAT, Store
@@ -48,9 +47,10 @@ def open_store(
             if not (home / state).is_dir():
                 for stale in list(filter(Path.is_dir, home.iterdir())):
                     shutil.rmtree(stale.rename(home / uuid.uuid4().hex), ignore_errors=True)
-                (partial := home / "partial").mkdir()
+                # A new name, since a killed build's workers may still be writing.
+                (partial := home / f"partial-{uuid.uuid4().hex}").mkdir()
                 try:
-                    write_store(partial, dataset, Ingestion(options, spec, form))
+                    write_store(partial, dataset, options, spec, form)
                     partial.rename(home / state)
                 finally:
                     shutil.rmtree(partial, ignore_errors=True)

@@ -81,7 +81,8 @@ class DatasetRequest:
 class Dataset(ABC):
     """Where a collection's clips are, and their labels and splits.
 
-    Building one must be cheap: `sources` is called only when the store has to be made.
+    Building one must be cheap: `sources` is called only when the store has to be made. If it
+    gives thousands, they are not kept, and it is called again.
     """
 
     protocol = "default"  # `sources` may settle it, if the files must be read to know.

@@ -1,15 +1,16 @@
 """Files on disk or inside a zip archive, and finding them."""
 
-import hashlib
 import marshal
 import os
+import re
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from operator import attrgetter
 from pathlib import Path
 from typing import IO, TypeAlias
+
+import xxhash
 
 from stgraph.errors import StgraphError
 from stgraph.limits import MAX_FILE_BYTES, check_limit
@@ -17,9 +18,10 @@ from stgraph.limits import MAX_FILE_BYTES, check_limit
 PathLike: TypeAlias = str | os.PathLike[str]
 
 _CLUTTER = {"__MACOSX", "Thumbs.db", "desktop.ini", "__pycache__"}
+_FACTS_AT_ONCE = 4096
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class File:
     """`path` itself or, with `member`, that entry of the zip archive at `path`."""
 
@@ -36,7 +38,8 @@ class File:
 
     @property
     def suffix(self) -> str:
-        return self.name[len(self.stem) :].lower()
+        stem, dot, ending = self.name.rpartition(".")
+        return (dot + ending).lower() if stem else ""
 
     @property
     def folder(self) -> str:
@@ -81,33 +84,40 @@ def children(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if not is_clutter(path.name))
 
 
-def scan(
-    folder: str, ordered: bool = True, _above: frozenset[int] = frozenset()
-) -> Iterator[os.DirEntry[str]]:
-    """Every file below `folder`. Links are followed, but not in circles."""
-    if (inode := Path(folder).stat().st_ino) in _above or _is_run(folder):
-        return
+def entries(folder: str | Path) -> Iterator[os.DirEntry[str]]:
+    """What is in a folder, without clutter, in no order and without holding it all."""
     with os.scandir(folder) as listing:
-        for entry in sorted(listing, key=attrgetter("name")) if ordered else listing:
-            if is_clutter(entry.name):
-                continue
-            if entry.is_dir():
-                yield from scan(entry.path, ordered, _above | {inode})
-            else:
-                yield entry
+        yield from (entry for entry in listing if not is_clutter(entry.name))
 
 
-def walk(root: Path, ordered: bool = True) -> Iterator[File]:
-    """Every file at or below `root`, with each zip archive's members in place of the archive."""
-    for path in (
-        (Path(entry.path) for entry in scan(str(root), ordered)) if root.is_dir() else [root]
-    ):
-        if not path.name.lower().endswith(".zip"):
-            yield File(path)
-            continue
-        for member in sorted(_archive(path).namelist()):
-            if not member.endswith("/") and not any(map(is_clutter, member.split("/"))):
-                yield File(path, member)
+def _scan(folder: Path, ordered: bool, above: frozenset[int]) -> Iterator[tuple[Path, str]]:
+    """The folder and name of every file below `folder`. Links are followed, but not in circles."""
+    if (inode := folder.stat().st_ino) in above or _is_run(str(folder)):
+        return
+    # A folder's name is marked by a last character that sorts before any other.
+    names = (entry.name + "\0" * entry.is_dir() for entry in entries(folder))
+    for name in sorted(names) if ordered else names:
+        if name.endswith("\0"):
+            yield from _scan(folder / name[:-1], ordered, above | {inode})
+        else:
+            yield folder, name
+
+
+def walk(root: Path, ordered: bool = True, named: re.Pattern[str] | None = None) -> Iterator[File]:
+    """Every file at or below `root`, with each zip archive's members in place of the archive.
+
+    With `named`, only those whose whole name fits it.
+    """
+    found = _scan(root, ordered, frozenset()) if root.is_dir() else [(root.parent, root.name)]
+    for folder, name in found:
+        if name.lower().endswith(".zip"):
+            for member in sorted(_archive(path := folder / name).namelist()):
+                parts = member.split("/")
+                fits = named is None or named.fullmatch(parts[-1])
+                if fits and parts[-1] and not any(map(is_clutter, parts)):
+                    yield File(path, member)
+        elif named is None or named.fullmatch(name):
+            yield File(folder / name)
 
 
 def fingerprint(folder: str, _above: frozenset[int] = frozenset()) -> bytes:
@@ -126,10 +136,16 @@ def fingerprint(folder: str, _above: frozenset[int] = frozenset()) -> bytes:
             elif entry.is_file():
                 status = entry.stat()
                 found += name, status.st_size, status.st_ctime_ns, status.st_mtime_ns
+            if len(found) > _FACTS_AT_ONCE:
+                found = [_hash(found)]
     finally:
         if isinstance(place, int):
             os.close(place)
-    return hashlib.sha256(marshal.dumps(found, 2)).digest()
+    return _hash(found)
+
+
+def _hash(facts: list[object]) -> bytes:
+    return xxhash.xxh3_128_digest(marshal.dumps(facts, 2))
 
 
 def _is_run(folder: str) -> bool:

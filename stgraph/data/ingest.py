@@ -2,14 +2,22 @@
 
 import gc
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
+from math import ceil
 from pathlib import Path
+from statistics import median
 
 import msgspec
+import numpy as np
+import xxhash
+from filelock import FileLock
 
 from stgraph.data.dataset import Example, LeftOut, Source, Split
 from stgraph.data.input import Form, InputSpec
+from stgraph.data.packed import empty_row
 from stgraph.data.prepare import Prepared, Preparer
 from stgraph.data.reader import ReadOptions
 from stgraph.data.reading import cause_of
@@ -19,15 +27,22 @@ from stgraph.plugin import default_registry
 from stgraph.skeleton import Layout
 
 NOBODY = "nobody is in it"
-_SECONDS_ALONE = 0.1  # Spent in this process first, to learn the pace.
+_TRIAL_SOURCES = 5  # Read in this process first, to learn the pace.
 _SECONDS_WORTH_WORKERS = 1.5
 _SECONDS_A_CHUNK = 0.2
+_SECONDS_IDLE = 10  # After which a worker ends, as it must if this process was killed.
 _MAX_WORKERS = 16
+_CHUNKS_A_WORKER = 3
+_THREAD_COUNTS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "POLARS_MAX_THREADS",
+)
 
 
-@dataclass(frozen=True)
-class Ingested:
-    """An `Example` with its clip prepared."""
+class Ingested(msgspec.Struct, frozen=True):
+    """An `Example` whose rows have gone into the store, and so are no longer in its `clip`."""
 
     name: str
     clip: Prepared
@@ -38,12 +53,15 @@ class Ingested:
     format: str | None
     false_bodies: int
     layout_guessed: bool
+    row: int = 0  # The rows of other clips that come before its own.
+    checksum: bytes = b""  # Of its rows.
 
 
 @dataclass(frozen=True)
 class Ingestion:
     """How sources are read. `window` is the (frames, seconds) into which long clips are cut."""
 
+    rows: Path  # The file to which every process adds its clips' rows.
     options: ReadOptions
     spec: InputSpec
     form: Form | None = None
@@ -51,45 +69,64 @@ class Ingestion:
     window: tuple[int, float | None] | None = None
 
     def run(
-        self, sources: Sequence[Source], advance: Callable[[int], None]
+        self, sources: Iterable[Source], count: int, local: bool, advance: Callable[[int], None]
     ) -> Iterator[Ingested | LeftOut]:
-        """Everything that `sources` hold, in their order."""
-        done, spent, local = 0, 0.0, any(source.local for source in sources)
-        while done < len(sources):
-            pace = spent / max(done - 1, 1)
-            slow = spent > _SECONDS_ALONE and pace * (len(sources) - done) > _SECONDS_WORTH_WORKERS
-            if slow and not local:
-                size = max(1, int(_SECONDS_A_CHUNK / pace))
-                yield from self._in_workers(sources[done:], size, advance)
-                return
+        """Everything that `count` sources hold, in their order. `local` keeps to this process."""
+        remaining, times = iter(sources), []
+        for done, source in enumerate(remaining, 1):
             started = time.perf_counter()
-            yield from self._load(sources[done])
-            if done:  # The first source also pays for imports.
-                spent += time.perf_counter() - started
-            done += 1
+            yield from self._write(self._load(source))
             advance(1)
+            times.append(time.perf_counter() - started)
+            if len(times) < _TRIAL_SOURCES:
+                continue
+            pace, times = median(times), []  # Unlike a mean, it is not swayed by imports.
+            if not local and pace * (count - done) > _SECONDS_WORTH_WORKERS:
+                yield from self._in_workers(remaining, ceil(_SECONDS_A_CHUNK / pace), advance)
 
     def _in_workers(
-        self, sources: Sequence[Source], size: int, advance: Callable[[int], None]
+        self, sources: Iterator[Source], size: int, advance: Callable[[int], None]
     ) -> Iterator[Ingested | LeftOut]:
-        from joblib import Parallel, cpu_count, delayed
+        """Only a few chunks are under way, so a slow disk holds the workers back."""
+        from loky import ProcessPoolExecutor, cpu_count
 
-        starts = range(0, len(sources), size)
-        parallel = Parallel(
-            min(cpu_count(), _MAX_WORKERS),
-            return_as="generator",
-            batch_size=1,
-            idle_worker_timeout=5,
+        workers = min(cpu_count(), _MAX_WORKERS)
+        with ProcessPoolExecutor(
+            workers,
+            timeout=_SECONDS_IDLE,
             initializer=_start_worker,
             initargs=(default_registry().files,),
-        )
-        chunks = parallel(delayed(self._load_all)(sources[at : at + size]) for at in starts)
-        for start, chunk in zip(starts, chunks, strict=True):
-            yield from chunk
-            advance(min(size, len(sources) - start))
+            env=dict.fromkeys(_THREAD_COUNTS, "1"),
+        ) as pool:
+            chunks = iter(lambda: list(islice(sources, size)), [])
+            jobs = ((pool.submit(self._load_all, chunk), len(chunk)) for chunk in chunks)
+            waiting = deque(islice(jobs, _CHUNKS_A_WORKER * workers))
+            while waiting:
+                job, taken = waiting.popleft()
+                yield from job.result()
+                waiting.extend(islice(jobs, 1))
+                advance(taken)
 
     def _load_all(self, sources: Sequence[Source]) -> list[Ingested | LeftOut]:
-        return [outcome for source in sources for outcome in self._load(source)]
+        return list(self._write([found for source in sources for found in self._load(source)]))
+
+    def _write(self, outcomes: Iterable[Ingested | LeftOut]) -> Iterator[Ingested | LeftOut]:
+        """Workers write their own rows: sending them here would cost a tenth of the time."""
+        lock = FileLock(self.rows.with_suffix(".lock"), poll_interval=0.001)
+        with lock, self.rows.open("ab") as file:
+            for found in outcomes:
+                if isinstance(found, Ingested):
+                    rows, nobody = np.ascontiguousarray(found.clip.rows), empty_row(found.clip.form)
+                    if not file.tell():
+                        file.write(nobody.data)
+                    found = msgspec.structs.replace(
+                        found,
+                        clip=replace(found.clip, rows=rows[:0]),
+                        row=file.tell() // nobody.nbytes - 1,
+                        checksum=xxhash.xxh3_128_digest(rows.data),
+                    )
+                    file.write(rows.data)
+                yield found
 
     def _load(self, source: Source) -> Iterator[Ingested | LeftOut]:
         prepare = Preparer(self.spec, self.form)

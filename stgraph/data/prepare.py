@@ -1,10 +1,11 @@
 """What is done to a clip once, before it is stored: people, axes, joints and packing."""
 
-import hashlib
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
 from stgraph.data.input import Form, InputSpec, Profile
@@ -12,6 +13,8 @@ from stgraph.errors import StgraphError
 from stgraph.plugin import default_registry
 from stgraph.skeleton import Clip, Up, convert_layout
 from stgraph.skeleton.clip import Floats
+
+_NAN_OR_ONE = np.array([np.nan, 1], np.float32)
 
 
 @dataclass(frozen=True)
@@ -50,11 +53,13 @@ class Preparer:
 
     def __call__(self, clip: Clip) -> Prepared | None:
         """None when the clip holds nobody."""
-        digest = _digest(clip)
-        if self.form is not None and clip.valid.any():
-            clip = convert_layout(clip, self.form.layout)
-        if not clip.valid.any():
+        if not clip.present.any():
             return None
+        digest = _digest(clip)
+        if self.form is not None:
+            clip = convert_layout(clip, self.form.layout)
+            if not clip.present.any():
+                return None
         if self.profile is not None:
             present = int(clip.valid.any((1, 2)).sum())
             clip = self.profile(clip)
@@ -90,9 +95,9 @@ def main_people(clip: Clip, count: int) -> tuple[list[list[int]], int]:
     With more persons than slots, those who are never there at the same time share a slot: a
     tracker often gives one person a new identity.
     """
-    weight = clip.valid if clip.confidence is None else np.where(clip.valid, clip.confidence, 0)
+    weight = clip.valid if clip.confidence is None else _masked(clip.confidence, clip.valid)
     score = weight.reshape(clip.persons, -1).sum(1)
-    ranked = [int(person) for person in np.argsort(-score, kind="stable") if score[person] > 0]
+    ranked: list[int] = (-score).argsort(kind="stable")[: np.count_nonzero(score)].tolist()
     if len(ranked) <= count:
         return [[person] for person in ranked], 0
     present = clip.present
@@ -125,10 +130,10 @@ def _pack(clip: Clip, slots: list[list[int]]) -> tuple[Floats, NDArray[np.int32]
     def kept(array: NDArray[Any]) -> NDArray[Any]:
         return np.asarray(array.reshape(-1, *array.shape[2:]).take(index, 0))
 
-    channels = [*np.moveaxis(kept(clip.keypoints), -1, 0)]
+    channels = [*kept(clip.keypoints).transpose(2, 0, 1)]
     channels += [] if clip.confidence is None else [kept(clip.confidence)]
     rows = np.empty((*channels[0].shape, len(channels)), np.float32)
-    unless_missing = np.where(kept(clip.valid), np.float32(1), np.float32("nan"))
+    unless_missing = _NAN_OR_ONE.take(kept(clip.valid).view(np.uint8))
     for axis, values in enumerate(channels):
         np.multiply(values, unless_missing, out=rows[..., axis])
     table = np.zeros(who.shape, np.int32)
@@ -139,7 +144,7 @@ def _pack(clip: Clip, slots: list[list[int]]) -> tuple[Floats, NDArray[np.int32]
 def _extent(table: NDArray[np.int32]) -> tuple[int, int, int]:
     """The first and last occupied frame, and n where the estimator ran on every nth alone."""
     occupied = np.flatnonzero(table.any(1))
-    step = np.gcd.reduce(np.diff(occupied)) if len(occupied) > 3 else 1
+    step = np.gcd.reduce(occupied - occupied[0]) if len(occupied) > 3 else 1
     return int(occupied[0]), int(occupied[-1]), int(step)
 
 
@@ -148,9 +153,8 @@ def _conform(rows: Floats, clip: Clip, form: Form, turn: bool) -> Floats:
     if clip.dimensions < form.dimensions:
         raise StgraphError("the clip is 2D, but the model takes 3D keypoints")
     if turn and clip.up != "y":
-        matrix = np.eye(rows.shape[-1], dtype=np.float32)
-        matrix[: clip.dimensions, : clip.dimensions] = upright_matrix(clip.up, clip.dimensions)
-        rows = (rows.reshape(-1, len(matrix)) @ matrix.T).reshape(rows.shape)
+        turning = _turning(clip.up, clip.dimensions, width := rows.shape[-1])
+        rows = (rows.reshape(-1, width) @ turning).reshape(rows.shape)
     if Form.of(clip) == form:
         return rows
     channels = [rows[..., : form.dimensions]]
@@ -159,12 +163,23 @@ def _conform(rows: Floats, clip: Clip, form: Form, turn: bool) -> Floats:
     return np.concatenate(channels, -1)
 
 
+@cache
+def _turning(up: Up, dimensions: int, channels: int) -> Floats:
+    """`upright_matrix` for row vectors, which may end in a confidence."""
+    matrix = np.eye(channels, dtype=np.float32)
+    matrix[:dimensions, :dimensions] = upright_matrix(up, dimensions).T
+    return matrix
+
+
+def _masked(values: Floats, valid: NDArray[np.bool_]) -> Floats:
+    """Zero where not `valid`, even for NaN. A product of the bits is faster than `np.where`."""
+    return (np.asarray(values, np.float32).view(np.uint32) * valid).view(np.float32)
+
+
 def _digest(clip: Clip) -> int:
     """A hash of the seen coordinates, whatever the order of the persons and any empty frames."""
-    occupied = clip.present.any(0)
-    bits = np.ascontiguousarray(clip.keypoints, np.float32).view(np.uint32)
-    sums = [
-        (bits[..., axis] * clip.valid).sum(0, np.uint32)[occupied]
-        for axis in range(clip.dimensions)
-    ]
-    return int.from_bytes(hashlib.sha256(np.stack(sums).data).digest()[:8], signed=True)
+    occupied, digest = clip.present.any(0), xxhash.xxh3_64()
+    for axis in range(clip.dimensions):
+        bits = _masked(clip.keypoints[..., axis], clip.valid).view(np.uint32)
+        digest.update(bits.sum(0, np.uint32).compress(occupied, 0).data)
+    return int.from_bytes(digest.digest(), signed=True)

@@ -11,7 +11,6 @@ from stgraph.data.files import File
 from stgraph.errors import StgraphError
 from stgraph.limits import MAX_FRAME_NUMBER, check_clip_size, check_limit
 from stgraph.skeleton import Clip, Detections, Layout, Up, get_layout, layouts_with
-from stgraph.skeleton.clip import any_joint
 from stgraph.skeleton.tracking import listing_rank, track
 
 
@@ -98,14 +97,12 @@ def assemble_clip(
     if options.as_listed:
         person = listing_rank(detections.frame)
     else:
-        seen = any_joint(detections.valid)
-        if not seen.all():
-            detections = detections.take(np.flatnonzero(seen))
-        if detections.ids is not None and _identify(detections):
+        detections = detections.seen()
+        if detections.ids is not None and detections.are_identified():
             ids, person = np.unique(detections.ids, return_inverse=True)
             track_ids = tuple(ids.tolist())
         else:
-            person = track(detections)
+            person = track(detections, first)
     persons = int(person.max(initial=-1)) + 1
     check_clip_size(persons, span, joints)
     keypoints = np.zeros((persons, span, *detections.keypoints.shape[1:]), np.float32)
@@ -115,11 +112,3 @@ def assemble_clip(
         confidence = np.zeros((persons, span, joints), np.float32)
         confidence[person, detections.frame - first] = detections.confidence
     return Clip(keypoints, layout, confidence, up, track_ids=track_ids, first_frame=int(first))
-
-
-def _identify(detections: Detections) -> bool:
-    """Ids identify people if none is negative and none stands twice in a frame."""
-    assert detections.ids is not None
-    order = np.lexsort((detections.ids, detections.frame))
-    repeated = (np.diff(detections.frame[order]) == 0) & (np.diff(detections.ids[order]) == 0)
-    return bool((detections.ids >= 0).all() and not repeated.any())

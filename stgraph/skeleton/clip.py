@@ -97,8 +97,9 @@ def usual_up(layout: Layout, dimensions: int) -> Up:
 
 
 def any_joint(valid: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """`any` over the last axis, which for so short an axis is slower than a sum."""
-    return np.asarray(np.einsum("...j->...", valid.view(np.uint8), dtype=np.uint16) > 0)
+    """`any` over the last axis. So short a row is far faster to test as a string of bytes."""
+    rows = np.ascontiguousarray(valid).view(f"S{valid.shape[-1]}")
+    return np.asarray(rows[..., 0] != b"")
 
 
 def seen_joints(keypoints: Floats, confidence: Floats | None) -> NDArray[np.bool_]:

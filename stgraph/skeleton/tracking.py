@@ -1,6 +1,6 @@
 """Following people from frame to frame, whatever order a file lists them in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import groupby
@@ -10,15 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stgraph.limits import MAX_PERSONS, check_limit
-from stgraph.skeleton.clip import Floats, seen_joints
+from stgraph.skeleton.clip import Floats, any_joint, seen_joints
 
 Integers = NDArray[np.int64]
 
 # Frames for which someone who is out of sight keeps their place from distant newcomers.
 PATIENCE = 30
+STRETCH = 2048  # Frames that are tracked at a time.
 _SIZES_A_BODY = 3  # A body's size, in root mean square distances of its joints from their centre.
+_FAR = int(np.float32(1).view(np.int32)) << 32  # A cost of 1, packed above an index.
 _RUNS_AT_ONCE = 64
-_PAIRS_AT_ONCE = 4096
+_PAIRS_AT_ONCE = 8192
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,31 @@ class Detections:
     def valid(self) -> NDArray[np.bool_]:
         return seen_joints(self.keypoints, self.confidence)
 
+    @classmethod
+    def join(cls, parts: Sequence["Detections"]) -> "Detections":
+        """End to end. They have ids only if every part has."""
+        scores = [part.confidence for part in parts if part.confidence is not None]
+        ids = [part.ids for part in parts if part.ids is not None]
+        return cls(
+            np.concatenate([part.frame for part in parts]),
+            np.concatenate([part.keypoints for part in parts]),
+            np.concatenate(scores) if scores else None,
+            np.concatenate(ids) if len(ids) == len(parts) else None,
+        )
+
+    def seen(self) -> "Detections":
+        """Those that hold a valid joint."""
+        seen = any_joint(self.valid)
+        return self if seen.all() else self.take(np.flatnonzero(seen))
+
+    def are_identified(self) -> bool:
+        """Ids identify people if none is negative and none stands twice in a frame."""
+        if self.ids is None or self.ids.min(initial=0) < 0:
+            return False
+        order = np.lexsort((self.ids, self.frame))
+        frame, ids = self.frame[order], self.ids[order]
+        return not ((frame[1:] == frame[:-1]) & (ids[1:] == ids[:-1])).any()
+
     def take(self, index: Integers) -> "Detections":
         return Detections(
             self.frame[index],
@@ -57,19 +84,52 @@ def listing_rank(frame: Integers) -> Integers:
     return rank
 
 
-def track(detections: Detections) -> Integers:
-    """A person number for each detection: the longest seen is 0. Each must hold a valid joint."""
-    if np.diff(np.sort(detections.frame)).all():
-        return np.zeros_like(detections.frame)
-    poses = _Poses(detections)
-    # Sorting by position makes ties, and so the result, independent of the listing order.
-    order = np.lexsort((*poses.centre.T[::-1], detections.frame))
-    frame = detections.frame[order]
-    person = _join_runs(poses, order, frame, _predecessors(poses, order, frame))
-    by_presence = np.argsort(-np.bincount(person), kind="stable")
-    numbered = np.empty_like(person)
-    numbered[order] = np.argsort(by_presence)[person]
-    return numbered
+def track(detections: Detections, first: int) -> Integers:
+    """A person number for each detection of a clip that starts at frame `first`.
+
+    The longest seen is 0. Each detection must hold a valid joint.
+    """
+    frame, tracker = detections.frame, Tracker()
+    if frame.max(initial=first) < first + STRETCH and (frame[1:] >= frame[:-1]).all():
+        person = tracker.follow(detections)
+    else:
+        order, person = np.argsort(frame, kind="stable"), np.empty_like(frame)
+        edges = np.flatnonzero(np.diff((frame[order] - first) // STRETCH)) + 1
+        for index in np.split(order, edges):
+            person[index] = tracker.follow(detections.take(index))
+    return by_presence(np.bincount(person))[person]
+
+
+def by_presence(sightings: Integers) -> Integers:
+    """Each person's rank by their number of sightings, from 0 for the most."""
+    return (-sightings).argsort(kind="stable").argsort()
+
+
+class Tracker:
+    """Follows people through a recording, a stretch at a time. It keeps each one's last pose."""
+
+    def __init__(self) -> None:
+        self._before: tuple[Detections, Integers] | None = None
+
+    def follow(self, stretch: Detections) -> Integers:
+        """A person number for each detection. They are in order of frames, after all earlier."""
+        known = 0
+        if self._before is not None:
+            earlier, person = self._before
+            last = len(person) - 1 - np.unique(person[::-1], return_index=True)[1]
+            known, stretch = len(last), Detections.join([earlier.take(last), stretch])
+        frame = stretch.frame
+        person = np.zeros_like(frame)
+        if known > 1 or (frame[1:] == frame[:-1]).any():
+            poses = _Poses(stretch)
+            # Sorting by position makes ties, and so the result, independent of the listing order.
+            order = _by_position(frame, poses.centre)
+            frame = frame[order]
+            previous = _predecessors(poses, order, frame)
+            previous[:known] = range(known)
+            person[order] = _join_runs(poses, order, frame, previous, known)
+        self._before = stretch, person
+        return person[known:]
 
 
 def match_poses(detections: Detections) -> dict[int, int]:
@@ -90,8 +150,9 @@ class _Poses:
         count, joints, axes = detections.keypoints.shape
         # Sums over a short axis are written as products, which NumPy does far faster.
         by_axis, by_joint = _summing_matrices(joints, axes)
+        ones = np.ones(joints, np.float32)
         self.seen = detections.valid.astype(np.float32)
-        spread_seen, visible = self.seen @ by_joint.T, self.seen @ np.ones(joints, np.float32)
+        spread_seen, visible = self.seen @ by_joint.T, self.seen @ ones
         flat = detections.keypoints.reshape(count, -1)
         flat = (
             flat if np.isfinite(flat).all() else np.nan_to_num(flat, posinf=0, neginf=0)
@@ -99,39 +160,33 @@ class _Poses:
         self.centre = flat @ by_axis / visible[:, None]
         flat -= spread_seen * (by_axis @ self.centre[0])  # Near the origin, float32 loses less.
         squares = np.square(flat) @ by_joint
-        offset = np.square(self.centre - self.centre[0]) @ np.ones(axes, np.float32)
-        spread = squares @ np.ones(joints, np.float32) / visible - offset
-        self.area = _SIZES_A_BODY**2 * np.maximum(spread, max(spread.mean(), 1e-20))
+        offset = sum(np.square(axis - axis[0]) for axis in self.centre.T)
+        spread = squares @ ones / visible - offset
+        self.area = _SIZES_A_BODY**2 * np.maximum(spread, max(spread.sum() / count, 1e-20))
         # |a - b|^2, summed over the joints that both have, is left[a] . right[b].
         self.left = np.concatenate([squares, self.seen, -2 * flat], 1)
         self.right = np.concatenate([self.seen, squares, flat], 1)
 
     def between(self, these: Integers, those: Integers) -> Floats:
         """Every one of `these` to every one of `those`: [these, those]."""
-        squared, shared = (
-            self.left[these] @ self.right[those].T,
-            self.seen[these] @ self.seen[those].T,
-        )
+        squared = self.left.take(these, 0) @ self.right.take(those, 0).T
+        shared = self.seen.take(these, 0) @ self.seen.take(those, 0).T
         return self._scaled(squared, shared, these[:, None], those)
 
     def pairwise(self, these: Integers, those: Integers) -> Floats:
         """Each of `these` to the one of `those` in its place."""
-        left, right, joints = (
-            self.left.take(these, 0),
-            self.right.take(those, 0),
-            self.seen.shape[1],
-        )
-        shared = np.einsum("pj,pj->p", left[:, joints : 2 * joints], right[:, :joints])
+        left, right = self.left.take(these, 0), self.right.take(those, 0)
+        joints = self.seen.shape[1]
+        shared = np.vecdot(left[:, joints : 2 * joints], right[:, :joints])
         return self._scaled(np.einsum("pf,pf->p", left, right), shared, these, those)
 
     def _scaled(self, squared: Floats, shared: Floats, these: Integers, those: Integers) -> Floats:
         mean = np.abs(squared) / np.maximum(shared, 1)
         if not shared.all():
-            apart = sum(np.square(axis[these] - axis[those]) for axis in self.centre.T)
-            mean = np.where(shared > 0, mean, apart)
-        return np.asarray(
-            np.sqrt(mean / np.maximum(self.area[these], self.area[those])), np.float32
-        )
+            apart = sum(np.square(axis.take(these) - axis.take(those)) for axis in self.centre.T)
+            np.putmask(mean, shared == 0, apart)
+        mean /= np.maximum(self.area.take(these), self.area.take(those))
+        return np.sqrt(mean, out=mean)
 
 
 @cache
@@ -142,70 +197,82 @@ def _summing_matrices(joints: int, axes: int) -> tuple[Floats, Floats]:
     ).repeat(axes, 0)
 
 
+def _by_position(frame: Integers, centre: Floats) -> Integers:
+    """The order by frame, then x, y and z. NumPy sorts a complex number's two parts at once."""
+    keys = frame + 1j * centre[:, 0]
+    order = keys.argsort(kind="stable")
+    keys = keys[order]
+    return np.lexsort((*centre.T[::-1], frame)) if (keys[1:] == keys[:-1]).any() else order
+
+
 def _predecessors(poses: _Poses, order: Integers, frame: Integers) -> Integers:
     """For each sorted detection, its match in the previous occupied frame, or itself."""
-    bounds = np.concatenate([[0], np.flatnonzero(frame[1:] != frame[:-1]) + 1, [len(frame)]])
+    bounds = np.concatenate([[0], (frame[1:] != frame[:-1]).nonzero()[0] + 1, [len(frame)]])
     counts, previous = bounds[1:] - bounds[:-1], np.arange(len(frame))
     step = max(1, _PAIRS_AT_ONCE * len(counts) // int(counts @ counts))
     for first in range(1, len(counts), step):
-        frames = np.arange(first, min(first + step, len(counts)))
+        stop = min(first + step, len(counts))
         # Each detection of these frames is paired with every one of the frame before its own.
-        own = np.repeat(frames, counts[frames])
-        later, choices = np.arange(len(own)) + bounds[first], counts[own - 1]
+        before = np.arange(first - 1, stop - 1).repeat(counts[first:stop])
+        later, choices = slice(bounds[first], bounds[stop]), counts[before]
         starts = choices.cumsum() - choices
-        earlier = np.arange(starts[-1] + choices[-1]) + np.repeat(bounds[own - 1] - starts, choices)
+        earlier = np.arange(starts[-1] + choices[-1]) + (bounds[before] - starts).repeat(choices)
         # Beyond one body size all pairs cost the same, so a stray figure displaces no one.
         costs = np.minimum(poses.pairwise(order[later].repeat(choices), order[earlier]), 1)
         best = np.minimum.reduceat(costs.view(np.int32).astype(np.int64) << 32 | earlier, starts)
-        near, nearest = best >> 32 < np.float32(1).view(np.int32), best & 0xFFFFFFFF
-        previous[later[near]] = nearest[near]
+        near, nearest = best < _FAR, best & 0xFFFFFFFF
         # Where no two want the same predecessor, nearest is already the best assignment.
         wanted = nearest - bounds[first - 1]
-        contested = near & (np.bincount(wanted, near)[wanted] > 1)
-        for index in set(own[contested].tolist()):
-            before, here, after = bounds[index - 1 : index + 2].tolist()
-            block = costs[starts[here - later[0]] :][: (after - here) * (here - before)]
-            block = block.reshape(after - here, -1)
-            matches = list(range(here, after))
-            for row, column in zip(*(side.tolist() for side in _assign()(block)), strict=True):
-                if block.item(row, column) < 1:
-                    matches[row] = before + column
-            previous[here:after] = matches
+        disputed = np.bincount(before, near & (np.bincount(wanted, near)[wanted] > 1)) > 0
+        if len(contested := disputed.nonzero()[0]):
+            tops, heights = bounds[contested + 1] - later.start, counts[contested + 1]
+            blocks = np.array([starts[tops], heights, counts[contested]]).T.tolist()
+            assign = _assign()
+            solved = [assign(costs[at : at + h * w].reshape(h, w)) for at, h, w in blocks]
+            rows, columns = map(np.concatenate, zip(*solved, strict=True))
+            rows += tops.repeat(np.minimum(heights, counts[contested]))
+            near &= ~disputed[before]
+            chosen = starts[rows] + columns
+            near[rows], nearest[rows] = costs[chosen] < 1, earlier[chosen]
+        np.putmask(previous[later], near, nearest)
     return previous
 
 
-def _join_runs(poses: _Poses, order: Integers, frame: Integers, previous: Integers) -> Integers:
-    """Give each unbroken run of matches to the nearest person out of sight, or to a new one."""
-    head = previous
-    while not np.array_equal(head, further := head[head]):
-        head = further
-    opens = previous == np.arange(len(previous))
-    heads, run = np.flatnonzero(opens), (opens.cumsum() - 1)[head]
+def _join_runs(
+    poses: _Poses, order: Integers, frame: Integers, previous: Integers, known: int
+) -> Integers:
+    """Give each unbroken run of matches to the nearest person out of sight, or to a new one.
+
+    The first `known` detections are the last poses of persons 0, 1, ..., and each opens a run.
+    """
+    opens, head = previous == np.arange(len(previous)), previous
+    for _ in range(int(frame[-1] - frame[0]).bit_length()):
+        head = head.take(head)
+    heads, run = opens.nonzero()[0], (opens.cumsum() - 1)[head]
     tails = np.empty_like(heads)
     tails[run] = np.arange(len(run))  # The last write stays.
     begin, end = frame[heads].tolist(), frame[tails].tolist()
-    owner: list[int] = []
-    latest: list[int] = []  # Each person's latest run.
-    for first in range(0, len(heads), _RUNS_AT_ONCE):
+    heads, tails = order[heads], order[tails]
+    owner: list[int] = heads[:known].tolist() + [-1] * (len(heads) - known)
+    latest = sorted(range(known), key=owner.__getitem__)  # Each person's latest run.
+    for first in range(known, len(heads), _RUNS_AT_ONCE):
         block = range(first, min(first + _RUNS_AT_ONCE, len(heads)))
         column = {earlier: index for index, earlier in enumerate([*latest, *block])}
-        costs = poses.between(order[heads[block.start : block.stop]], order[tails[list(column)]])
+        cost_of = poses.between(heads[first : block.stop], tails[list(column)]).item
         for now, together in groupby(block, begin.__getitem__):
-            runs = list(together)
-            given: dict[int, int] = {}
-            offers = [
-                (cost, new, person)
-                for person, last in enumerate(latest)
-                if end[last] < now
-                for new in runs
-                if (cost := costs.item(new - first, column[last])) < 1 or now - end[last] > PATIENCE
-            ]
-            for _, new, person in sorted(offers):
-                if new not in given and latest[person] < runs[0]:
-                    given[new], latest[person] = person, new
+            runs, offers = list(together), []
+            for person, last in enumerate(latest):
+                if (absence := now - end[last]) > 0:
+                    for new in runs:
+                        if (cost := cost_of(new - first, column[last])) < 1 or absence > PATIENCE:
+                            offers.append((cost, new, person))
+            offers.sort()
+            for _, new, person in offers:
+                if owner[new] < 0 and latest[person] < runs[0]:
+                    owner[new], latest[person] = person, new
             for new in runs:
-                owner.append(given.get(new, len(latest)))
-                if new not in given:
+                if owner[new] < 0:
+                    owner[new] = len(latest)
                     latest.append(new)
         check_limit("the number of people", len(latest), MAX_PERSONS)
     return np.asarray(np.take(owner, run))

@@ -23,7 +23,11 @@ _END_OF_ROW = -1e301
 
 
 def decode(file: File, schema: type[Decoded]) -> Decoded:
-    text = file.read_bytes().removeprefix(codecs.BOM_UTF8)
+    return parse(file.read_bytes(), schema)
+
+
+def parse(text: bytes, schema: type[Decoded]) -> Decoded:
+    text = text.removeprefix(codecs.BOM_UTF8)
     try:
         text = _NOT_FINITE.sub(b"null", text) if b"N" in text or b"I" in text else text
         return msgspec.json.decode(text, type=schema, strict=False)

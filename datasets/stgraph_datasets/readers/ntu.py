@@ -50,12 +50,13 @@ class _Lines:
         for line in np.flatnonzero(~kept).tolist():
             kept[line] = bool(self.content[starts[line] : ends[line]].strip())
         self.starts, self.ends = starts[kept], ends[kept]
+        self._from, self._to = self.starts.data, self.ends.data  # Quicker to index one by one.
 
     def __len__(self) -> int:
         return len(self.starts)
 
     def __getitem__(self, line: int) -> bytes:
-        return self.content[self.starts.item(line) : self.ends.item(line)]
+        return self.content[self._from[line] : self._to[line]]
 
     def count(self, line: int) -> int:
         if not (digits := self[line].strip()).isdigit():
@@ -79,7 +80,7 @@ class _Lines:
         widths = stops[2] - rows
         if (widths < np.minimum(_HEAD, self.ends[lines] - starts)).all():
             heads[stops] = ord(",")
-            np.putmask(heads, _BEYOND[widths], ord(" "))
+            np.putmask(heads, _BEYOND.take(widths, 0), ord(" "))
             with suppress(ValueError, TypeError, RuntimeError):
                 parsed: Any = simdjson.Parser().parse(b"[%b0]" % heads.data)
                 return (
