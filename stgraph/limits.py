@@ -15,6 +15,13 @@ def check_limit(what: str, found: float, limit: float) -> None:
         raise StgraphError(f"{what} is {found:,.0f}, past the limit of {limit:,.0f}")
 
 
+def check_frame_numbers(first: int, last: int) -> None:
+    if first < 0:
+        raise StgraphError(f"it has a negative frame number, {first}")
+    check_limit("a frame number", last, MAX_FRAME_NUMBER)
+    check_limit("the number of frames", last - first + 1, MAX_FRAMES)
+
+
 def check_clip_size(persons: int, frames: int, joints: int) -> None:
     check_limit("the number of frames", frames, MAX_FRAMES)
     check_limit("the number of people", persons, MAX_PERSONS)

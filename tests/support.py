@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 from scipy.io import savemat
 
 import stgraph
+from stgraph_datasets.demo import perform
 
 ROOT = Path(__file__).parent.parent
 SMALL_DATA = {"dataset.train_subjects": 2, "dataset.test_subjects": 1}
@@ -59,6 +60,22 @@ def people(seed, persons=1, frames=12, joints=17, dimensions=2):
     apart = 100 + 400 * np.arange(persons)[:, None, None, None] * (np.arange(dimensions) == 0)
     scores = random.uniform(0.3, 1, (persons, frames, joints))
     return (body + drift + apart).round(2).astype(np.float32), scores.round(2).astype(np.float32)
+
+
+def routine(actions, subject=0, pause=60):
+    """One person's actions end to end with idle pauses, and when each is at its middle."""
+    random, parts, middles = np.random.default_rng(0), [], []
+    for action in actions:
+        clip = perform(action, subject)
+        joints = np.where(clip.valid[0, ..., None], clip.keypoints[0], np.nan)
+        joints += np.nanmean(parts[-1][-1] - joints[0], 0) if parts else 0
+        rests = [
+            np.nanmedian(edge, 0) + random.normal(0, 0.005, (pause // 2, 20, 3))
+            for edge in (joints[:3], joints[-3:])
+        ]
+        middles.append((sum(map(len, parts)) + pause // 2 + len(joints) / 2) / 30)
+        parts += [rests[0], joints, rests[1]]
+    return np.nan_to_num(np.concatenate(parts)).astype(np.float32), middles
 
 
 def listed(points, scores, seed=0):

@@ -19,7 +19,7 @@ from stgraph.training.folder import read_json
 from stgraph.training.serving import fit_temperature
 from stgraph_datasets.demo import perform
 from stgraph_datasets.puppet import ACTIONS
-from support import ROOT, dump, people, write_npy
+from support import ROOT, dump, people, routine, write_npy
 
 CLEAR = ["squat", "walk", "bow"]
 
@@ -31,22 +31,6 @@ def model(good_run):
 
 def records(result):
     return [json.loads(line) for line in result.stdout.splitlines()]
-
-
-def routine(actions, subject=0, pause=60):
-    """One person's actions end to end with idle pauses, and when each is at its middle."""
-    random, parts, middles = np.random.default_rng(0), [], []
-    for action in actions:
-        clip = perform(action, subject)
-        joints = np.where(clip.valid[0, ..., None], clip.keypoints[0], np.nan)
-        joints += np.nanmean(parts[-1][-1] - joints[0], 0) if parts else 0
-        rests = [
-            np.nanmedian(edge, 0) + random.normal(0, 0.005, (pause // 2, 20, 3))
-            for edge in (joints[:3], joints[-3:])
-        ]
-        middles.append((sum(map(len, parts)) + pause // 2 + len(joints) / 2) / 30)
-        parts += [rests[0], joints, rests[1]]
-    return np.nan_to_num(np.concatenate(parts)).astype(np.float32), middles
 
 
 def clip_of(keypoints, fps=30.0):

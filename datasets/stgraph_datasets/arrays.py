@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from stgraph import StgraphError
 from stgraph.data import Dataset, DatasetRequest, Example, File, ReadOptions, Source, Split
-from stgraph.data.reading import apply_options, naming
+from stgraph.data.reader import apply_options
+from stgraph.data.reading import naming
 from stgraph_datasets.readers.npy import ArrayStream
 from stgraph_datasets.readers.padded import check_holds_joints, unpad, upright
 from stgraph_datasets.readers.pickles import unpickle

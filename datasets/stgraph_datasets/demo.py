@@ -8,7 +8,7 @@ import numpy as np
 
 from stgraph import Clip
 from stgraph.data import Dataset, DatasetRequest, Example, ReadOptions, Source, Split
-from stgraph.data.reading import apply_options
+from stgraph.data.reader import apply_options
 from stgraph.plugin.settings import Count
 from stgraph_datasets import puppet
 from stgraph_datasets.puppet import ACTIONS, CONTROLS, LAYOUT, pose, turn

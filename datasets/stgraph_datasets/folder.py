@@ -122,7 +122,7 @@ def _place(name: str, recording: Recording) -> tuple[Split, str | None]:
     """The split and the class that a clip's folders give it."""
     folders = list(PurePosixPath(name).parts)
     # Per-frame files with no name of their own are named by their folder.
-    if recording.reader is None or Path(recording.name) != Path(str(recording.files[0])).parent:
+    if recording.reader is None or Path(recording.name) != Path(str(recording.first)).parent:
         folders.pop()
     split = _SPLITS.get(folders[0].lower(), "any") if folders else "any"
     classes = folders[split != "any" :]

@@ -10,7 +10,8 @@ from msgspec import Struct
 
 from stgraph import StgraphError
 from stgraph.data import Dataset, DatasetRequest, Example, File, ReadOptions, Source, Split, walk
-from stgraph.data.reading import apply_options, naming
+from stgraph.data.reader import apply_options
+from stgraph.data.reading import naming
 from stgraph_datasets.published import size_remarks
 from stgraph_datasets.readers.json_files import decode
 from stgraph_datasets.readers.kinetics import read_labelled

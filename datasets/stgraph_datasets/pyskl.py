@@ -7,7 +7,8 @@ from pathlib import Path
 
 from stgraph import StgraphError
 from stgraph.data import Dataset, DatasetRequest, Example, File, LeftOut, ReadOptions, Source, Split
-from stgraph.data.reading import apply_options, cause_of, naming
+from stgraph.data.reader import apply_options
+from stgraph.data.reading import cause_of, naming
 from stgraph_datasets.readers.pyskl import Annotations, PysklReader
 
 _SPLIT_NAME = re.compile(r"(?:(.+)_)?(train|val|test)(\d*)")

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,10 +14,13 @@ from numpy.typing import NDArray
 
 from stgraph import StgraphError
 from stgraph.data import File
+from stgraph.limits import MAX_FILE_BYTES, check_limit
 
 if TYPE_CHECKING:
     import polars as pl
 
+BYTES_A_PIECE = 1 << 20
+_LINES_A_ROW = 1000  # A quote that is still open after so many is a stray one.
 _SEPARATORS = ",;\t|"
 _LINES_BEFORE_HEADER = 20
 _BLANKS = ["", "nan", "na", "n/a", "#n/a", "null", "none", "-"]
@@ -39,31 +43,56 @@ class Table:
     @classmethod
     def read(cls, file: File, is_header: Callable[[list[str]], bool], expected: str) -> Table:
         """The rows below the first line that `is_header` accepts. Blank rows are passed over."""
+        return next(cls._parse([file.read_text()], is_header, expected))
+
+    @classmethod
+    def read_pieces(
+        cls, file: File, is_header: Callable[[list[str]], bool], expected: str
+    ) -> Iterator[Table]:
+        """As `read`, some rows at a time."""
+        return cls._parse(_blocks(file), is_header, expected)
+
+    @classmethod
+    def _parse(
+        cls, blocks: Iterable[str], is_header: Callable[[list[str]], bool], expected: str
+    ) -> Iterator[Table]:
         import polars as pl
 
-        # A line break inside a quoted cell becomes a space, so that each row is one line.
-        pieces = file.read_text().split('"')
-        if len(pieces) % 2:
-            pieces[1::2] = [" ".join(piece.splitlines()) for piece in pieces[1::2]]
-        lines = re.split(r"\r\n?|\n", '"'.join(pieces))
-        start, separator, names = _find_header(lines, is_header, expected)
-        if repeated := [name for name in names if name and names.count(name) > 1]:
-            raise StgraphError(f"the column {repeated[0]!r} stands twice")
-        rows = pl.DataFrame({"text": lines}).with_row_index("line", offset=1)[start + 1 :]
-        text = pl.col("text")
-        rows = rows.filter(
-            (text.str.strip_chars(f' \t"{separator}') != "")
-            & (text != lines[start])
-            & ~text.str.starts_with("#")
-        )
-        _check_widths(rows, separator, max(i for i, name in enumerate(names) if name) + 1)
-        header = separator.join(name or f"_{index}" for index, name in enumerate(names))
-        content = "\n".join([header, *rows["text"]]).encode()
-        cells = pl.read_csv(
-            content, separator=separator, infer_schema=False, truncate_ragged_lines=True
-        )
-        cells = cells.select(pl.all().fill_null("").str.strip_chars())
-        return cls(cells, rows["line"].to_numpy().astype(np.int64), separator)
+        before, title = 0, None  # The lines of earlier blocks, and the header as it is written.
+        for block in blocks:
+            # A line break inside a quoted cell becomes a space, so that each row is one line.
+            pieces = block.split('"')
+            if len(pieces) % 2:
+                pieces[1::2] = [" ".join(piece.splitlines()) for piece in pieces[1::2]]
+            lines = '"'.join(pieces).replace("\r\n", "\n").replace("\r", "\n").split("\n")
+            rows = pl.DataFrame({"text": lines}).with_row_index("line", offset=before + 1)
+            before += len(lines) - 1
+            if title is None:
+                start, separator, names = _find_header(lines, is_header, expected)
+                if repeated := [name for name in names if name and names.count(name) > 1]:
+                    raise StgraphError(f"the column {repeated[0]!r} stands twice")
+                title, rows = lines[start], rows[start + 1 :]
+            text = pl.col("text")
+            rows = rows.filter(
+                (text.str.strip_chars(f' \t"{separator}') != "")
+                & (text != title)
+                & ~text.str.starts_with("#")
+            )
+            _check_widths(rows, separator, max(i for i, name in enumerate(names) if name) + 1)
+            header = separator.join(name or f"_{index}" for index, name in enumerate(names))
+            content = "\n".join([header, *rows["text"].to_list()]).encode()
+            cells = pl.read_csv(
+                content, separator=separator, infer_schema=False, truncate_ragged_lines=True
+            )
+            cells = cells.select(pl.all().fill_null("").str.strip_chars())
+            yield cls(cells, rows["line"].to_numpy().astype(np.int64), separator)
+
+    def __getitem__(self, rows: slice) -> Table:
+        return Table(self.cells[rows], self.lines[rows], self.separator)
+
+    def __add__(self, other: Table) -> Table:
+        lines = np.concatenate([self.lines, other.lines])
+        return Table(self.cells.vstack(other.cells), lines, self.separator)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -74,6 +103,16 @@ class Table:
 
     def texts(self, column: str | None) -> list[str]:
         return [""] * len(self) if column is None else self.cells[column].to_list()
+
+    def distinct(self, column: str | None) -> tuple[list[str], NDArray[np.int64]]:
+        """A column's different texts, as they first occur, and each row's place among them."""
+        import polars as pl
+
+        if column is None:
+            return [""], np.zeros(len(self), np.int64)
+        texts = self.cells[column].unique(maintain_order=True).to_list()
+        places = self.cells[column].cast(pl.Enum(texts)).to_physical()
+        return texts, places.to_numpy().astype(np.int64)
 
     def numbers(self, columns: list[str]) -> NDArray[np.float64]:
         """[rows, columns], with NaN for a blank. Decimal commas are read as points."""
@@ -102,6 +141,26 @@ class Table:
     ) -> StgraphError:
         column, row = divmod(first := int(where.arg_true()[0]), len(self))
         return self.error(row, f"{cells[first][:40]!r} in column {columns[column]} {what}")
+
+
+def _blocks(file: File) -> Iterator[str]:
+    """The text in whole lines, cut outside quoted cells."""
+    with file.open() as stream:
+        offset = 0
+        while block := stream.read(BYTES_A_PIECE):
+            lines, quotes = [block], block.count(b'"')
+            for line in islice(iter(lambda: stream.readline(MAX_FILE_BYTES), b""), _LINES_A_ROW):
+                lines.append(line)
+                if not (quotes := quotes + line.count(b'"')) % 2:
+                    break
+            check_limit("a line's size in bytes", len(block := b"".join(lines)), MAX_FILE_BYTES)
+            try:
+                text = block.decode()
+            except UnicodeDecodeError as error:
+                error.start, error.end = error.start + offset, error.end + offset
+                raise
+            offset += len(block)
+            yield text.removeprefix("\N{BYTE ORDER MARK}")
 
 
 def _find_header(

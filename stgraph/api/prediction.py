@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from stgraph.api.loading import load_for_files
 from stgraph.data.files import File, PathLike
 from stgraph.data.ingest import NOBODY
+from stgraph.data.long_clip import LongClip
 from stgraph.data.prepare import Prepared
 from stgraph.data.reading import Recording, cause_of, group_recordings, recordings_below
 from stgraph.data.settings import split_settings
@@ -22,7 +24,8 @@ from stgraph.skeleton import Clip
 
 Record = dict[str, Any]
 _CLIPS_AT_ONCE = 128
-_MOST_FRAMES_WHOLE = 10_000
+_MOST_FRAMES_WHOLE = 2000
+_MOST_PERSONS_WHOLE = 32
 
 
 def predict(
@@ -51,14 +54,17 @@ def predict(
         raise StgraphError(f"A window must be longer than 0 seconds, not {seconds}.")
     options = predictor.read_options(data.read_options(), tracked=per_person or bool(window))
 
-    def describe(name: str, clip: Clip) -> tuple[Record, Prepared | None]:
+    def describe(name: str, clip: Clip | LongClip) -> tuple[Record, Prepared | None]:
         record: Record = {"file": name}
         if window:
             record |= _windowed(predictor, clip, seconds, per_person)
-        elif per_person:
-            record["persons"] = by_person(predictor.per_person(clip))
+            whole, left_out = _overview(clip)
+        else:
+            whole, left_out = clip.cut(0, clip.frames), 0
+            if per_person:
+                record["persons"] = by_person(predictor.per_person(whole))
         if per_frame:
-            logits, weights = predictor.per_frame(clip)
+            logits, weights = predictor.per_frame(clip.cut(0, clip.frames))
             record["frames"] = [
                 [
                     predictor.spec.classes[i] if there else None
@@ -66,9 +72,9 @@ def predict(
                 ]
                 for row in zip(logits.argmax(-1), weights > 0, strict=True)
             ]
-        prepared = predictor.prepare(_thinned(clip) if window else clip)
-        if prepared is not None and prepared.persons_left_out:
-            record["persons_left_out"] = prepared.persons_left_out
+        prepared = predictor.prepare(whole)
+        if prepared is not None and left_out + prepared.persons_left_out:
+            record["persons_left_out"] = left_out + prepared.persons_left_out
         return record, prepared
 
     def read(paths: Sequence[PathLike]) -> Iterator[tuple[Record, Prepared | None]]:
@@ -77,7 +83,7 @@ def predict(
                 yield found, None
                 continue
             try:
-                for name, clip, _ in found.read_all(options):
+                for name, clip, _ in (found.read_long if window else found.read_all)(options):
                     yield describe(name, clip)
             except Exception as error:
                 yield {"file": found.name, "error": cause_of(error)}, None
@@ -101,7 +107,7 @@ def _recordings(paths: Sequence[PathLike]) -> Iterator[Recording | Record]:
                     if Path(path).is_file() and len(found) == 1
                     else found
                 )
-            elif frames.files[0].path == Path(path):
+            elif frames.first.path == Path(path):
                 yield frames
         except (StgraphError, OSError) as error:
             yield {"file": str(path), "error": cause_of(error).removeprefix(f"{path}: ")}
@@ -118,14 +124,17 @@ def _answered(
             yield {"file": record["file"], **msgspec.to_builtins(answer), **record, **note}
 
 
-def _thinned(clip: Clip) -> Clip:
-    """A view of few enough frames that labelling a whole recording copies little of it."""
-    step = clip.frames // _MOST_FRAMES_WHOLE + 1
-    confidence = None if clip.confidence is None else clip.confidence[:, ::step]
-    return replace(clip, keypoints=clip.keypoints[:, ::step], confidence=confidence)
+def _overview(clip: Clip | LongClip) -> tuple[Clip, int]:
+    """Few enough frames and people to label a recording whole, and how many people that omits."""
+    seen = int(np.count_nonzero(clip.sightings))
+    kept = np.argsort(-clip.sightings, kind="stable")[: min(seen, _MOST_PERSONS_WHOLE)]
+    part = clip if len(kept) == clip.persons else clip.select(sorted(kept.tolist()))
+    return part.cut(0, clip.frames, clip.frames // _MOST_FRAMES_WHOLE + 1), seen - len(kept)
 
 
-def _windowed(predictor: Predictor, clip: Clip, seconds: float | None, per_person: bool) -> Record:
+def _windowed(
+    predictor: Predictor, clip: Clip | LongClip, seconds: float | None, per_person: bool
+) -> Record:
     fps = clip.fps or predictor.spec.serving.fps
     found: list[Record] = []
     for person in range(clip.persons) if per_person else [None]:

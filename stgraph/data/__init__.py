@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from stgraph.data.poses import Augmentation as Augmentation
     from stgraph.data.poses import Poses as Poses
     from stgraph.data.poses import uniform as uniform
+    from stgraph.data.reader import NotInPieces as NotInPieces
+    from stgraph.data.reader import Piece as Piece
     from stgraph.data.reader import Reader as Reader
     from stgraph.data.reader import ReadOptions as ReadOptions
     from stgraph.data.reader import assemble_clip as assemble_clip
@@ -31,6 +33,13 @@ __getattr__, __all__ = lazy_exports(
         "files": ["File", "walk"],
         "input": ["Form", "InputSpec", "Profile"],
         "poses": ["Augmentation", "Poses", "uniform"],
-        "reader": ["ReadOptions", "Reader", "assemble_clip", "choose_layout"],
+        "reader": [
+            "NotInPieces",
+            "Piece",
+            "ReadOptions",
+            "Reader",
+            "assemble_clip",
+            "choose_layout",
+        ],
     },
 )

@@ -4,12 +4,14 @@ import marshal
 import os
 import re
 import zipfile
-from collections.abc import Iterator
+from array import array
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, TypeAlias
 
+import numpy as np
 import xxhash
 
 from stgraph.errors import StgraphError
@@ -18,6 +20,7 @@ from stgraph.limits import MAX_FILE_BYTES, check_limit
 PathLike: TypeAlias = str | os.PathLike[str]
 
 _CLUTTER = {"__MACOSX", "Thumbs.db", "desktop.ini", "__pycache__"}
+_LAST_NUMBER = re.compile(r"([0-9]{1,18})([^0-9]*)\Z")
 _FACTS_AT_ONCE = 4096
 
 
@@ -73,6 +76,33 @@ class File:
 
     def __str__(self) -> str:
         return str(self.path) if self.member is None else f"{self.path}/{self.member}"
+
+
+class NumberedFiles(Collection[File]):
+    """A recording's per-frame files, in order. Of names alike, each is kept as its number alone."""
+
+    def __init__(self) -> None:
+        # By archive, or else "", and what stands before the digits, their count and what follows.
+        self._numbers: dict[tuple[str, str, int, str], array[int]] = {}
+
+    def add(self, file: File) -> None:
+        archive, name = ("", str(file)) if file.member is None else (str(file.path), file.member)
+        match = _LAST_NUMBER.search(name)
+        head, digits, tail = (name[: match.start()], *match.groups()) if match else (name, "", "")
+        key = archive, head, len(digits), tail
+        self._numbers.setdefault(key, array("q")).append(int(digits or 0))
+
+    def __iter__(self) -> Iterator[File]:
+        for (archive, head, width, tail), numbers in sorted(self._numbers.items()):
+            for number in np.sort(numbers):
+                name = f"{head}{number:0{width}}{tail}" if width else head
+                yield File(Path(archive), name) if archive else File(Path(name))
+
+    def __len__(self) -> int:
+        return sum(map(len, self._numbers.values()))
+
+    def __contains__(self, file: object) -> bool:
+        return any(file == own for own in self)
 
 
 def is_clutter(name: str) -> bool:

@@ -100,8 +100,7 @@ def main_people(clip: Clip, count: int) -> tuple[list[list[int]], int]:
     ranked: list[int] = (-score).argsort(kind="stable")[: np.count_nonzero(score)].tolist()
     if len(ranked) <= count:
         return [[person] for person in ranked], 0
-    present = clip.present
-    first, stop = present.argmax(1).tolist(), (clip.frames - present[:, ::-1].argmax(1)).tolist()
+    first, stop = clip.spans.T.tolist()
     slots: list[list[int]] = [[] for _ in range(count)]
     for person in ranked:
         for slot in slots:

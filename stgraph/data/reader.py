@@ -1,17 +1,19 @@
 """The contract of a file reader, and the steps that readers share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from typing import Literal
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
 
 from stgraph.data.files import File
 from stgraph.errors import StgraphError
-from stgraph.limits import MAX_FRAME_NUMBER, check_clip_size, check_limit
-from stgraph.skeleton import Clip, Detections, Layout, Up, get_layout, layouts_with
-from stgraph.skeleton.tracking import listing_rank, track
+from stgraph.limits import MAX_COORDINATE, check_clip_size, check_frame_numbers, check_limit
+from stgraph.skeleton import Clip, Detections, Layout, Up, convert_layout, get_layout, layouts_with
+from stgraph.skeleton.clip import Floats
+from stgraph.skeleton.tracking import Integers, listing_rank, track
 
 
 class ReadOptions(msgspec.Struct, frozen=True):
@@ -27,6 +29,58 @@ class ReadOptions(msgspec.Struct, frozen=True):
     third: Literal["depth", "confidence"] | None = None
     as_listed: bool = False
     likely: Layout | None = None  # Decides between layouts where nothing else does.
+
+
+class Piece(NamedTuple):
+    """Skeletons as a file lists them, not yet tracked: all of a recording's, or some.
+
+    `frames` are the numbers in the file, empty frames included. The first and last are enough.
+    """
+
+    detections: Detections
+    frames: Sequence[int]
+    layout: Layout
+    up: Up
+    fps: float | None = None
+    image_size: tuple[int, int] | None = None
+
+    def assemble(self, options: ReadOptions) -> Clip:
+        """A clip of tracked people."""
+        detections, frames, track_ids = self.detections, self.frames, None
+        first, last = (int(min(frames)), int(max(frames))) if len(frames) else (0, 0)
+        check_frame_numbers(first, last)
+        crowd, span = int(np.bincount(detections.frame - first).max(initial=0)), last - first + 1
+        check_clip_size(crowd, span, self.layout.num_joints)
+        if options.as_listed:
+            return self.spread(listing_rank(detections.frame), first, span)
+        detections = detections.seen()
+        if detections.ids is not None and detections.are_identified():
+            ids, person = np.unique(detections.ids, return_inverse=True)
+            track_ids = tuple(ids.tolist())
+        else:
+            person = track(detections, first)
+        return self._replace(detections=detections).spread(person, first, span, track_ids)
+
+    def spread(
+        self, person: Integers, first: int, span: int, track_ids: tuple[int, ...] | None = None
+    ) -> Clip:
+        """A clip of `span` frames from number `first`, with each skeleton as that `person`."""
+        found, persons = self.detections, int(person.max(initial=-1)) + 1
+        check_clip_size(persons, span, self.layout.num_joints)
+        place = person, found.frame - first
+
+        def dense(values: Floats) -> Floats:
+            array = np.zeros((persons, span, *values.shape[1:]), np.float32)
+            array[place] = values
+            return array
+
+        confidence = None if found.confidence is None else dense(found.confidence)
+        details = self.up, self.fps, track_ids, first, self.image_size
+        return Clip(dense(found.keypoints), self.layout, confidence, *details)
+
+
+class NotInPieces(Exception):
+    """A reader's word, at any point, that this recording has to be read whole."""
 
 
 class Reader(ABC):
@@ -52,6 +106,14 @@ class Reader(ABC):
     def read_frames(self, files: Sequence[File], options: ReadOptions) -> Clip:
         """One clip from the files to which `frame_of` gave the same name."""
         raise NotImplementedError
+
+    def read_pieces(self, file: File, options: ReadOptions) -> Iterator[Piece]:
+        """For a format of long recordings: what `read` would assemble, in pieces of any order."""
+        raise NotInPieces
+
+    def read_frame_pieces(self, files: Iterable[File], options: ReadOptions) -> Iterator[Piece]:
+        """As `read_pieces`, for `read_frames`."""
+        raise NotInPieces
 
 
 def choose_layout(joints: int, options: ReadOptions, usual: Sequence[str] = ()) -> Layout:
@@ -86,29 +148,20 @@ def assemble_clip(
     options: ReadOptions,
 ) -> Clip:
     """A clip of tracked people. `frames` are the numbers in the file, empty frames included."""
-    first, last = (min(frames), max(frames)) if len(frames) else (0, 0)
-    if first < 0:
-        raise StgraphError(f"it has a negative frame number, {first}")
-    check_limit("a frame number", last, MAX_FRAME_NUMBER)
-    span, joints = last - first + 1, layout.num_joints
-    check_clip_size(0, span, joints)
-    check_clip_size(int(np.bincount(detections.frame - first).max(initial=0)), span, joints)
-    track_ids = None
-    if options.as_listed:
-        person = listing_rank(detections.frame)
-    else:
-        detections = detections.seen()
-        if detections.ids is not None and detections.are_identified():
-            ids, person = np.unique(detections.ids, return_inverse=True)
-            track_ids = tuple(ids.tolist())
-        else:
-            person = track(detections, first)
-    persons = int(person.max(initial=-1)) + 1
-    check_clip_size(persons, span, joints)
-    keypoints = np.zeros((persons, span, *detections.keypoints.shape[1:]), np.float32)
-    keypoints[person, detections.frame - first] = detections.keypoints
-    confidence = None
-    if detections.confidence is not None:
-        confidence = np.zeros((persons, span, joints), np.float32)
-        confidence[person, detections.frame - first] = detections.confidence
-    return Clip(keypoints, layout, confidence, up, track_ids=track_ids, first_frame=int(first))
+    return Piece(detections, frames, layout, up).assemble(options)
+
+
+def apply_options(clip: Clip, options: ReadOptions) -> Clip:
+    """What holds for a clip of any format: the user's layout, rate and up axis, and the limits."""
+    lowest, highest = clip.keypoints.min(initial=0), clip.keypoints.max(initial=0)
+    if not -MAX_COORDINATE <= lowest <= highest <= MAX_COORDINATE:
+        largest = np.abs(clip.keypoints[clip.valid]).max(initial=0)  # Missing joints hold anything.
+        check_limit("a coordinate", largest, MAX_COORDINATE)
+        confidence = None if clip.confidence is None else np.where(clip.valid, clip.confidence, 0)
+        keypoints = np.where(clip.valid[..., None], clip.keypoints, 0)
+        clip = replace(clip, keypoints=keypoints, confidence=confidence)
+    if options.layout is not None:
+        clip = convert_layout(clip, options.layout)
+    if (clip.fps is None and options.fps) or options.up:
+        clip = replace(clip, fps=clip.fps or options.fps, up=options.up or clip.up)
+    return clip

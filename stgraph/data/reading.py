@@ -1,24 +1,23 @@
 """Reading a clip with whichever registered reader takes it."""
 
 import re
+import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
-import numpy as np
-
-from stgraph.data.files import File, PathLike, children, walk
-from stgraph.data.reader import Reader, ReadOptions
+from stgraph.data.files import File, NumberedFiles, PathLike, entries, walk
+from stgraph.data.long_clip import LongClip
+from stgraph.data.reader import NotInPieces, Reader, ReadOptions, apply_options
 from stgraph.data.settings import DataSettings
 from stgraph.errors import StgraphError
-from stgraph.limits import MAX_COORDINATE, check_limit
 from stgraph.plugin import Registry, default_registry
 from stgraph.plugin.settings import convert_settings
-from stgraph.skeleton import Clip, LayoutLike, Up, convert_layout
+from stgraph.skeleton import Clip, LayoutLike, Up
 
 _HEAD_BYTES = 1 << 16
 
@@ -28,16 +27,19 @@ class Recording:
     """One clip on disk: a file, or the per-frame files that one `reader` joins."""
 
     name: str
-    files: tuple[File, ...]
+    files: Collection[File]
     reader: str | None = None
+
+    @property
+    def first(self) -> File:
+        return next(iter(self.files))
 
     def read(self, options: ReadOptions) -> tuple[Clip, str]:
         """The clip, and the name of its format."""
-        if self.reader is not None:
-            name, clip = self.reader, _readers()[self.reader].read_frames(self.files, options)
+        if (name := self.reader) is not None:
+            clip = _readers()[name].read_frames(tuple(self.files), options)
         else:
-            name = _format_of(self.files[0])
-            clip = _readers()[name].read(self.files[0], options)
+            clip = _readers()[name := _format_of(self.first)].read(self.first, options)
         return apply_options(clip, options), name
 
     def read_all(self, options: ReadOptions) -> Iterator[tuple[str, Clip, str]]:
@@ -45,9 +47,21 @@ class Recording:
         if self.reader is not None:
             yield self.name, *self.read(options)
             return
-        name = _format_of(self.files[0])
-        for inner, clip in _readers()[name].read_all(self.files[0], options):
+        name = _format_of(self.first)
+        for inner, clip in _readers()[name].read_all(self.first, options):
             yield self.name + (f":{inner}" if inner else ""), apply_options(clip, options), name
+
+    def read_long(self, options: ReadOptions) -> Iterator[tuple[str, Clip | LongClip, str]]:
+        """As `read_all`, but on disk if the reader gives pieces. It lasts until the next."""
+        reader = _readers()[name := self.reader or _format_of(self.first)]
+        with tempfile.TemporaryFile() as scratch, suppress(NotInPieces):
+            if self.reader is None:
+                pieces = reader.read_pieces(self.first, options)
+            else:
+                pieces = reader.read_frame_pieces(self.files, options)
+            yield self.name, LongClip(pieces, options, scratch), name
+            return
+        yield from self.read_all(options)
 
 
 def read(
@@ -78,31 +92,13 @@ def read_one(path: Path, options: ReadOptions) -> Clip:
         return found[0].read(options)[0]
 
 
-def apply_options(clip: Clip, options: ReadOptions) -> Clip:
-    """What holds for a clip of any format: the user's layout, rate and up axis, and the limits."""
-    lowest, highest = clip.keypoints.min(initial=0), clip.keypoints.max(initial=0)
-    if not -MAX_COORDINATE <= lowest <= highest <= MAX_COORDINATE:
-        largest = np.abs(clip.keypoints[clip.valid]).max(initial=0)  # Missing joints hold anything.
-        check_limit("a coordinate", largest, MAX_COORDINATE)
-        confidence = None if clip.confidence is None else np.where(clip.valid, clip.confidence, 0)
-        keypoints = np.where(clip.valid[..., None], clip.keypoints, 0)
-        clip = replace(clip, keypoints=keypoints, confidence=confidence)
-    if options.layout is not None:
-        clip = convert_layout(clip, options.layout)
-    if (clip.fps is None and options.fps) or options.up:
-        clip = replace(clip, fps=clip.fps or options.fps, up=options.up or clip.up)
-    return clip
-
-
 def recordings_at(path: Path) -> list[Recording]:
     """The clips that `path` names: a file, those directly in a folder, or `folder/clip-name`."""
     if path.is_file():
         return [Recording(str(path), (File(path),))]
     folder = path if path.is_dir() else path.parent
-    files = (
-        [File(child) for child in children(folder) if child.is_file()] if folder.is_dir() else []
-    )
-    found = group_recordings(filter(has_reader, files))
+    inside = entries(folder) if folder.is_dir() else ()
+    found = _in_order(File(folder / entry.name) for entry in inside if entry.is_file())
     if not path.is_dir():
         found = [recording for recording in found if recording.name == str(path)]
     elif len(found) == 1 and found[0].reader is not None:
@@ -116,41 +112,54 @@ def recordings_at(path: Path) -> list[Recording]:
 def recordings_below(path: Path) -> list[Recording]:
     """As `recordings_at`, and the clips in a folder's subfolders and archives too."""
     nested = path.suffix.lower() == ".zip" or (
-        path.is_dir() and any(map(Path.is_dir, children(path)))
+        path.is_dir() and any(entry.is_dir() for entry in entries(path))
     )
-    found = group_recordings(filter(has_reader, walk(path))) if nested and path.exists() else []
+    found = _in_order(walk(path, ordered=False)) if nested and path.exists() else []
     folders = Counter(Path(recording.name).parent for recording in found)
     # A folder that holds nothing but one clip's frames gives the clip its name.
     return [
         replace(one, name=str(holder))
         if one.reader
         and folders[holder := Path(one.name).parent] == 1
-        and holder == Path(str(one.files[0])).parent
+        and holder == Path(str(one.first)).parent
         else one
         for one in found
     ] or recordings_at(path)
 
 
+def _in_order(files: Iterable[File]) -> list[Recording]:
+    """Sorting the recordings, not the files, spares a list of every frame's name."""
+    found = group_recordings(filter(has_reader, files))
+    return sorted(found, key=lambda recording: Path(str(recording.first)))
+
+
 def has_reader(file: File) -> bool:
-    return any(file.suffix in reader.suffixes for reader in _readers().values())
+    suffix = file.suffix
+    return any(suffix in reader.suffixes for reader in _readers().values())
 
 
 def group_recordings(files: Iterable[File]) -> list[Recording]:
     """Each file as a recording, except that per-frame files are joined by their clip's name."""
-    readers, files = _readers(), list(files)
-    clips: dict[File, tuple[str, str | None]] = {}
+    readers = _readers()
+    groups: dict[tuple[str, str | None], Collection[File]] = {}
+    by_pattern: dict[str, NumberedFiles] = {}
     for file in files:
         for name, reader in readers.items():
             if file.suffix in reader.suffixes and (frame := reader.frame_of(file)):
-                clips[file] = (str(Path(str(file)).parent / frame[0]), name)
+                key = str(Path(str(file)).parent / frame[0]), name
+                frames = cast(NumberedFiles, groups.setdefault(key, NumberedFiles()))
+                frames.add(file)
+                by_pattern[_without_number(file)] = frames
                 break
+        else:
+            groups[str(file), None] = (file,)
     # A frame that is empty or damaged does not show its format, but is named like its neighbours.
-    by_pattern = {_without_number(file): key for file, key in clips.items()}
-    groups: dict[tuple[str, str | None], list[File]] = {}
-    for file in files:
-        key = clips.get(file) or (by_pattern and by_pattern.get(_without_number(file)))
-        groups.setdefault(key or (str(file), None), []).append(file)
-    return [Recording(name, tuple(group), reader) for (name, reader), group in groups.items()]
+    for alone in [key for key in groups if key[1] is None] if by_pattern else ():
+        (file,) = groups[alone]
+        if neighbours := by_pattern.get(_without_number(file)):
+            neighbours.add(file)
+            del groups[alone]
+    return [Recording(name, group, reader) for (name, reader), group in groups.items()]
 
 
 def _without_number(file: File) -> str:

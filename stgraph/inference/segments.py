@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 import msgspec
 import numpy as np
 
+from stgraph.data.long_clip import LongClip
 from stgraph.data.prepare import Prepared
 from stgraph.errors import StgraphError
 from stgraph.inference.predictor import Predictor
@@ -51,7 +52,9 @@ def window_frames(serving: Serving, seconds: float | None, fps: float) -> float:
     return frames
 
 
-def segments(predictor: Predictor, clip: Clip, seconds: float | None = None) -> Iterator[Segment]:
+def segments(
+    predictor: Predictor, clip: Clip | LongClip, seconds: float | None = None
+) -> Iterator[Segment]:
     """The actions in a clip, in order. Idle stretches and empty ones get no segment.
 
     Only a few windows are in memory at a time.
@@ -60,7 +63,12 @@ def segments(predictor: Predictor, clip: Clip, seconds: float | None = None) -> 
     fps = clip.fps or serving.fps
     cell = window_frames(serving, seconds, fps) / _CELLS_A_WINDOW
     cells = math.ceil(clip.frames / cell)
-    numbered = enumerate(_label_cells(predictor, clip, cell, cells))
+    if not clip.sightings.any():
+        return
+    # No window sees anyone from a cell that is further than this from them.
+    seen, reach = clip.spans[clip.sightings > 0] / cell, _CELLS_A_WINDOW + 1
+    near = range(cells)[max(int(seen.min()) - reach, 0) : int(seen.max()) + reach]
+    numbered = enumerate(_label_cells(predictor, clip, cell, cells, near), near.start)
     for moving, stretch in groupby(numbered, key=lambda entry: entry[1][0] is not None):
         for run in _absorb_fragments(_runs(stretch)) if moving else ():
             if run.stop - run.first >= min(_FEWEST_CELLS, cells) and run.score >= LEAST_SCORE:
@@ -90,11 +98,11 @@ def _absorb_fragments(runs: Iterator[_Run]) -> Iterator[_Run]:
 
 
 def _label_cells(
-    predictor: Predictor, clip: Clip, cell: float, cells: int
+    predictor: Predictor, clip: Clip | LongClip, cell: float, cells: int, near: range
 ) -> Iterator[tuple[int | None, float]]:
-    """Each cell's class and score, by a vote of the windows that cover it."""
-    windows = _covering(predictor, predictor.score, clip, cell, cells, _CELLS_A_WINDOW)
-    halves = _covering(predictor, predictor.movement, clip, cell, cells, _CELLS_A_WINDOW // 2)
+    """The class and score of each cell that is `near`, by a vote of the windows that cover it."""
+    windows = _covering(predictor, predictor.score, clip, cell, cells, near, _CELLS_A_WINDOW)
+    halves = _covering(predictor, predictor.movement, clip, cell, cells, near, _CELLS_A_WINDOW // 2)
     for scored, moved in zip(windows, halves, strict=True):
         active = [found for found in scored if found and predictor.is_active(found)]
         # A cell beside an action shares windows with it, but a window to its other side is still.
@@ -113,18 +121,22 @@ def _label_cells(
 def _covering(
     predictor: Predictor,
     measure: Callable[[list[Prepared | None]], list[Measured]],
-    clip: Clip,
+    clip: Clip | LongClip,
     cell: float,
     cells: int,
+    near: range,
     length: int,
 ) -> Iterator[list[Measured]]:
     """For each cell, what `measure` gives for the windows of `length` cells that cover it."""
     half, recent = length // 2, deque[Measured](maxlen=length)
-    firsts = (max(min(first, cells - half), -half) for first in range(1 - length, cells))
+    starts = range(near.start + 1 - length, near.stop)
+    firsts = (max(min(first, cells - half), -half) for first in starts)
     while batch := list(islice(firsts, _WINDOWS_AT_ONCE)):
         distinct = sorted(set(batch))  # No window overhangs the clip by more than half.
-        cuts = [clip.cut(round(max(at, 0) * cell), round((at + length) * cell)) for at in distinct]
-        prepared = [predictor.prepare(cut) if is_mostly_there(cut) else None for cut in cuts]
+        cuts = (clip.cut(round(max(at, 0) * cell), round((at + length) * cell)) for at in distinct)
+        prepared = [
+            predictor.prepare(_present(cut)) if is_mostly_there(cut) else None for cut in cuts
+        ]
         measured = dict(zip(distinct, measure(prepared), strict=True))
         for first in batch:
             recent.append(measured[first])
@@ -132,7 +144,13 @@ def _covering(
                 yield list(recent)
 
 
+def _present(window: Clip) -> Clip:
+    """Without those who are elsewhere in the recording: a profile would give them places."""
+    there = np.flatnonzero(window.sightings)
+    return window if len(there) == window.persons else window.select(there.tolist())
+
+
 def is_mostly_there(window: Clip) -> bool:
     """Whether someone's first and last sighting span half of the window."""
-    seen = np.flatnonzero(window.valid.any((0, 2)))
+    seen = np.flatnonzero(window.present.any(0))
     return bool(len(seen) and 2 * (seen[-1] - seen[0] + 1) >= window.frames)

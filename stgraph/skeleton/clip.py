@@ -68,16 +68,26 @@ class Clip:
         """Who is in which frame: [persons, frames]."""
         return any_joint(self.valid)
 
+    @property
+    def sightings(self) -> NDArray[np.int64]:
+        """The number of frames in which each person is seen: [persons]."""
+        return np.asarray(self.present.sum(1))
+
+    @property
+    def spans(self) -> NDArray[np.int64]:
+        """Each one's first frame and the one after their last, if they are seen: [persons, 2]."""
+        return np.array([self.present.argmax(1), self.frames - self.present[:, ::-1].argmax(1)]).T
+
     def track_id(self, person: int) -> int:
         """The file's id for that person, or else their place in the clip."""
         return person if self.track_ids is None else self.track_ids[person]
 
-    def cut(self, start: int, stop: int) -> "Clip":
+    def cut(self, start: int, stop: int, step: int = 1) -> "Clip":
         """The frames from `start` up to, but without, `stop`."""
         return replace(
             self,
-            keypoints=self.keypoints[:, start:stop],
-            confidence=None if self.confidence is None else self.confidence[:, start:stop],
+            keypoints=self.keypoints[:, start:stop:step],
+            confidence=None if self.confidence is None else self.confidence[:, start:stop:step],
             first_frame=self.first_frame + start,
         )
 

@@ -2,18 +2,20 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from stgraph import Clip, StgraphError
-from stgraph.data import File, ReadOptions, assemble_clip, choose_layout
+from stgraph import StgraphError
+from stgraph.data import File, Piece, ReadOptions, choose_layout
 from stgraph.data.reading import cause_of
-from stgraph.limits import MAX_FRAME_NUMBER, check_limit
+from stgraph.limits import MAX_FRAME_NUMBER, check_frame_numbers, check_limit
 from stgraph.skeleton import Detections, Up
 from stgraph_datasets.readers.json_files import Number, split_channels, stack
 
+FILES_A_PIECE = 512
 _NUMBERED = re.compile(r"(.*?)[ _.-]?(\d+)(_keypoints)?", re.ASCII)
 
 
@@ -28,9 +30,9 @@ class Pose(NamedTuple):
 Frames = Sequence[tuple[int, Sequence[Pose]]]
 
 
-def clip_of_frames(
+def piece_of_frames(
     frames: Frames, options: ReadOptions, usual: Sequence[str], up_in_3d: Up = "-y"
-) -> Clip:
+) -> Piece:
     """`frames` pairs each frame's number with the skeletons listed in it."""
     numbers = [number for number, _ in frames]
     check_limit("a frame number", max(map(abs, numbers), default=0), MAX_FRAME_NUMBER)
@@ -50,9 +52,23 @@ def clip_of_frames(
         values[..., dimensions],
         None if None in ids else np.array(ids, np.int64),
     )
-    return assemble_clip(
-        detections, numbers, layout, "-y" if dimensions == 2 else up_in_3d, options
-    )
+    return Piece(detections, numbers, layout, "-y" if dimensions == 2 else up_in_3d)
+
+
+def each_frame_once(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    """For a format in which a frame has one entry: refuses one that stands in two pieces."""
+    seen = np.zeros(MAX_FRAME_NUMBER + 1, bool)  # Only the pages that are written take memory.
+    for piece in pieces:
+        check_frame_numbers(min(piece.frames, default=0), max(piece.frames, default=0))
+        if (twice := seen[numbers := np.array(piece.frames, np.int64)]).any():
+            raise StgraphError(f"frame {numbers[twice][0]} stands twice")
+        seen[numbers] = True
+        yield piece
+
+
+def in_batches(files: Iterable[File]) -> Iterator[list[File]]:
+    remaining = iter(files)
+    return iter(lambda: list(islice(remaining, FILES_A_PIECE)), [])
 
 
 def numbered(file: File, head: re.Pattern[bytes]) -> tuple[str, int] | None:

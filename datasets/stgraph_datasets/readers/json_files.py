@@ -19,6 +19,7 @@ Decoded = TypeVar("Decoded")
 # JSON has no NaN, but Python writes one; `decode` makes it null, and arrays turn null back.
 Number = float | None
 _NOT_FINITE = re.compile(rb"(?<=[\s,:\[])(NaN|-?Infinity)(?=[\s,\]}])")
+NOT_JSON = "it is cut short or is not valid JSON"
 _END_OF_ROW = -1e301
 
 
@@ -26,15 +27,19 @@ def decode(file: File, schema: type[Decoded]) -> Decoded:
     return parse(file.read_bytes(), schema)
 
 
-def parse(text: bytes, schema: type[Decoded]) -> Decoded:
+def standard(text: bytes) -> bytes:
+    """Without a byte-order mark, and with null for what is not finite."""
     text = text.removeprefix(codecs.BOM_UTF8)
+    return _NOT_FINITE.sub(b"null", text) if b"N" in text or b"I" in text else text
+
+
+def parse(text: bytes, schema: type[Decoded]) -> Decoded:
     try:
-        text = _NOT_FINITE.sub(b"null", text) if b"N" in text or b"I" in text else text
-        return msgspec.json.decode(text, type=schema, strict=False)
+        return msgspec.json.decode(standard(text), type=schema, strict=False)
     except msgspec.ValidationError as error:
         raise StgraphError(f"it is not as its format requires: {error}") from None
     except msgspec.DecodeError as error:
-        raise StgraphError(f"it is cut short or is not valid JSON: {error}") from None
+        raise StgraphError(f"{NOT_JSON}: {error}") from None
 
 
 def stack(rows: Sequence[Sequence[Number]], what: str, empty_width: int) -> Floats:

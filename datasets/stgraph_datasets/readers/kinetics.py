@@ -1,6 +1,7 @@
 """Kinetics-skeleton JSON, as released with ST-GCN."""
 
 import re
+from collections.abc import Iterator
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -8,10 +9,12 @@ from msgspec import Meta, Raw, Struct
 from numpy.lib.stride_tricks import sliding_window_view
 
 from stgraph import Clip, StgraphError
-from stgraph.data import File, Reader, ReadOptions, assemble_clip, choose_layout
+from stgraph.data import File, Piece, Reader, ReadOptions, choose_layout
 from stgraph.skeleton import Detections
 from stgraph.skeleton.clip import Floats
+from stgraph_datasets.readers.frames import each_frame_once
 from stgraph_datasets.readers.json_files import parse, split_channels, stack_raw
+from stgraph_datasets.readers.json_pieces import decode_pieces
 
 Entry = TypeVar("Entry")
 
@@ -59,10 +62,19 @@ class KineticsReader(Reader):
     def read(self, file: File, options: ReadOptions) -> Clip:
         return read_labelled(file, options)[0]
 
+    def read_pieces(self, file: File, options: ReadOptions) -> Iterator[Piece]:
+        videos = decode_pieces(file, _Video[_Skeleton], "data")
+        return each_frame_once(_piece(_in_any_spelling(v, options), options) for v in videos)
+
 
 def read_labelled(file: File, options: ReadOptions) -> tuple[Clip, str | None]:
     text = file.read_bytes()
-    video, counts, poses, scores = _as_released(text) or _in_any_spelling(text, options)
+    content = _as_released(text) or _in_any_spelling(parse(text, _Video[_Skeleton]), options)
+    return _piece(content, options).assemble(options), content.video.label
+
+
+def _piece(content: _Content, options: ReadOptions) -> Piece:
+    video, counts, poses, scores = content
     numbers = [frame.frame_index for frame in video.data]
     if len(set(numbers)) < len(numbers):
         raise StgraphError("a frame_index stands twice")
@@ -73,12 +85,10 @@ def read_labelled(file: File, options: ReadOptions) -> tuple[Clip, str | None]:
         )
     layout = choose_layout(scores.shape[1], options, ["openpose18", "body25", "coco17"])
     frame = np.array(numbers, np.int64).repeat(counts)
-    detections = Detections(frame, keypoints, scores)
-    return assemble_clip(detections, numbers, layout, "-y", options), video.label
+    return Piece(Detections(frame, keypoints, scores), numbers, layout, "-y")
 
 
-def _in_any_spelling(text: bytes, options: ReadOptions) -> _Content:
-    video = parse(text, _Video[_Skeleton])
+def _in_any_spelling(video: _Video[_Skeleton], options: ReadOptions) -> _Content:
     skeletons = [skeleton for frame in video.data for skeleton in frame.skeleton]
     joints = 18 if options.layout is None else options.layout.num_joints
     poses = stack_raw([skeleton.pose for skeleton in skeletons], "poses", 2 * joints)

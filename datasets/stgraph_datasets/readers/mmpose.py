@@ -1,15 +1,25 @@
 """The JSON of MMPose and of mmskeleton."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
+from typing import Any
 
 from msgspec import Struct
 
 from stgraph import Clip, StgraphError
-from stgraph.data import File, Reader, ReadOptions
-from stgraph_datasets.readers.frames import Frames, Pose, clip_of_frames, numbered, read_each
+from stgraph.data import File, NotInPieces, Piece, Reader, ReadOptions
+from stgraph_datasets.readers.frames import (
+    Frames,
+    Pose,
+    each_frame_once,
+    in_batches,
+    numbered,
+    piece_of_frames,
+    read_each,
+)
 from stgraph_datasets.readers.json_files import Number, decode
+from stgraph_datasets.readers.json_pieces import decode_member, decode_pieces
 
 _IMAGE = re.compile(rb'\W*\[\s*\{\s*"(keypoint_scores"|bbox"|keypoints"\s*:\s*\[\s*\[)')
 
@@ -40,6 +50,9 @@ class _Demo(Struct):
     instance_info: list[_Instance]
 
 
+_CONTENT: Any = _Demo | list[_Instance]
+
+
 class MmposeReader(Reader):
     """MMPose JSON, from its inferencer or its demo scripts: a video, or a file for each image."""
 
@@ -52,25 +65,48 @@ class MmposeReader(Reader):
         return None if file.stem.endswith("_keypoints") else numbered(file, _IMAGE)
 
     def read(self, file: File, options: ReadOptions) -> Clip:
-        content: _Demo | list[_Instance] = decode(file, _Demo | list[_Instance])  # type: ignore[arg-type]
-        entries = content.instance_info if isinstance(content, _Demo) else content
+        entries = _entries(decode(file, _CONTENT))
         if entries and entries[0].instances is None:
             entries = [_Instance(instances=entries)]
-        frames = [
-            (place if e.frame_id is None else e.frame_id, [one.pose() for one in e.instances or ()])
-            for place, e in enumerate(entries)
-        ]
-        return _clip(frames, options)
+        return _piece(_frames(entries, count()), options).assemble(options)
+
+    def read_pieces(self, file: File, options: ReadOptions) -> Iterator[Piece]:
+        def pieces(places: Iterator[int]) -> Iterator[Piece]:
+            for index, content in enumerate(decode_pieces(file, _CONTENT, "instance_info")):
+                if not index and _entries(content)[0].instances is None:
+                    raise NotInPieces  # It is one image.
+                yield _piece(_frames(_entries(content), places), options)
+
+        return each_frame_once(pieces(count()))
 
     def read_frames(self, files: Sequence[File], options: ReadOptions) -> Clip:
-        frames = read_each(files, lambda f: [one.pose() for one in decode(f, list[_Instance])])
-        return _clip(frames, options)
+        return _piece(read_each(files, _image), options).assemble(options)
+
+    def read_frame_pieces(self, files: Iterable[File], options: ReadOptions) -> Iterator[Piece]:
+        batches = in_batches(files)
+        return each_frame_once(_piece(read_each(batch, _image), options) for batch in batches)
 
 
-def _clip(frames: Frames, options: ReadOptions) -> Clip:
+def _entries(content: _Demo | list[_Instance]) -> list[_Instance]:
+    return content.instance_info if isinstance(content, _Demo) else content
+
+
+def _frames(entries: list[_Instance], places: Iterator[int]) -> Frames:
+    """A frame without a number has its place in the file."""
+    return [
+        (place if e.frame_id is None else e.frame_id, [one.pose() for one in e.instances or ()])
+        for e, place in zip(entries, places, strict=False)
+    ]
+
+
+def _image(file: File) -> list[Pose]:
+    return [one.pose() for one in decode(file, list[_Instance])]
+
+
+def _piece(frames: Frames, options: ReadOptions) -> Piece:
     lifted = any(pose.dimensions == 3 for _, poses in frames for pose in poses)
     usual = ["h36m17" if lifted else "coco17", "halpe26", "hand21"]
-    return clip_of_frames(frames, options, usual, up_in_3d="z")
+    return piece_of_frames(frames, options, usual, up_in_3d="z")
 
 
 class _Annotation(Struct, gc=False):
@@ -83,9 +119,12 @@ class _Info(Struct):
     resolution: tuple[int, int] | None = None
 
 
-class _Video(Struct):
-    info: _Info
+class _Annotations(Struct):
     annotations: list[_Annotation]
+
+
+class _Video(_Annotations):
+    info: _Info
 
 
 class MmskeletonReader(Reader):
@@ -98,9 +137,18 @@ class MmskeletonReader(Reader):
 
     def read(self, file: File, options: ReadOptions) -> Clip:
         video = decode(file, _Video)
-        frames: dict[int, list[Pose]] = {}
-        for found in video.annotations:
-            values = [value for joint in found.keypoints for value in joint]
-            frames.setdefault(found.frame_index, []).append(Pose(values, 2, found.person_id))
-        clip = clip_of_frames(list(frames.items()), options, ["coco17", "openpose18", "body25"])
-        return replace(clip, image_size=video.info.resolution)
+        return _annotated(video, video.info, options).assemble(options)
+
+    def read_pieces(self, file: File, options: ReadOptions) -> Iterator[Piece]:
+        info = decode_member(file, _Info, "info")
+        for part in decode_pieces(file, _Annotations, "annotations"):
+            yield _annotated(part, info, options)
+
+
+def _annotated(video: _Annotations, info: _Info, options: ReadOptions) -> Piece:
+    frames: dict[int, list[Pose]] = {}
+    for found in video.annotations:
+        values = [value for joint in found.keypoints for value in joint]
+        frames.setdefault(found.frame_index, []).append(Pose(values, 2, found.person_id))
+    piece = piece_of_frames(list(frames.items()), options, ["coco17", "openpose18", "body25"])
+    return piece._replace(image_size=info.resolution)

@@ -28,15 +28,16 @@ class ArrayStream:
             raise StgraphError(f"it holds no keypoints: its array is of {self.dtype}, not numbers")
 
     def whole(self) -> NDArray[Any]:
-        return self._take(self.shape)
+        return self.take(self.shape)
 
     def rows(self) -> Iterator[NDArray[Any]]:
         """One entry of the first axis at a time, in constant memory."""
         if self.fortran:
             return iter(self.whole())
-        return (self._take(self.shape[1:]) for _ in range(self.shape[0]))
+        return (self.take(self.shape[1:]) for _ in range(self.shape[0]))
 
-    def _take(self, shape: tuple[int, ...]) -> NDArray[Any]:
+    def take(self, shape: tuple[int, ...]) -> NDArray[Any]:
+        """The next values."""
         check_limit("the number of values in its array", math.prod(shape), 4 * MAX_KEYPOINTS)
         content = self.stream.read(size := math.prod(shape) * self.dtype.itemsize)
         if len(content) < size:

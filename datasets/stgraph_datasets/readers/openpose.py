@@ -1,13 +1,20 @@
 """OpenPose's JSON."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
 from stgraph import Clip, StgraphError
-from stgraph.data import File, Reader, ReadOptions
-from stgraph_datasets.readers.frames import Pose, clip_of_frames, numbered, read_each
+from stgraph.data import File, Piece, Reader, ReadOptions
+from stgraph_datasets.readers.frames import (
+    Pose,
+    each_frame_once,
+    in_batches,
+    numbered,
+    piece_of_frames,
+    read_each,
+)
 from stgraph_datasets.readers.json_files import Number, decode
 
 LAYOUTS = ("body25", "openpose18")
@@ -52,8 +59,16 @@ class OpenPoseReader(Reader):
         return numbered(file, _FRAME)
 
     def read(self, file: File, options: ReadOptions) -> Clip:
-        return clip_of_frames([(0, decode(file, Frame).poses())], options, LAYOUTS)
+        frames = [(0, decode(file, Frame).poses())]
+        return piece_of_frames(frames, options, LAYOUTS).assemble(options)
 
     def read_frames(self, files: Sequence[File], options: ReadOptions) -> Clip:
-        frames = read_each(files, lambda file: decode(file, Frame).poses())
-        return clip_of_frames(frames, options, LAYOUTS)
+        return _piece(files, options).assemble(options)
+
+    def read_frame_pieces(self, files: Iterable[File], options: ReadOptions) -> Iterator[Piece]:
+        return each_frame_once(_piece(batch, options) for batch in in_batches(files))
+
+
+def _piece(files: Sequence[File], options: ReadOptions) -> Piece:
+    frames = read_each(files, lambda file: decode(file, Frame).poses())
+    return piece_of_frames(frames, options, LAYOUTS)
