@@ -103,11 +103,12 @@ WRITERS = {
 @click.command(help=__doc__)
 @click.argument("formats", nargs=-1, type=click.Choice(list(WRITERS)))
 @click.option("--frames", default=30_000, help="The shorter length.")
-def main(formats, frames):
+@click.option("--window", default=10.0, help="In seconds. A shorter one takes longer.")
+def main(formats, frames, window):
     with tempfile.TemporaryDirectory() as name:
         run, folder = Path(name, "run"), Path(name, "recording")
         command("run", "--plugin", "swift", "--dataset", "demo", "--epochs", 1, "--out", run)
-        options = "--window", "--fps", 30, "--layout", LAYOUT, "--set", "data.up=y"
+        options = "--window", window, "--fps", 30, "--layout", LAYOUT, "--set", "data.up=y"
         row("Format", "Frames", "MB on disk", "Seconds", "Peak MB")
         for kind, length in itertools.product(formats or WRITERS, (frames, 10 * frames)):
             folder.mkdir()
