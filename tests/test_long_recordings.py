@@ -209,6 +209,14 @@ def test_more_people_than_a_clip_may_hold_can_pass_by(good_run, monkeypatch):
     assert record["label"] and record["persons_left_out"] == 600 - 32
 
 
+@pytest.mark.parametrize("name", ["npz", "mmpose"])
+def test_a_long_recording_of_nobody(good_run, name):
+    points = np.zeros((1, 50, 20, 3))
+    path = getattr(support, f"write_{name}")(Path("a"), points, points[..., 0])
+    (record,) = stgraph.predict(good_run, path, window=True, per_person=True)
+    assert (record["label"], record["segments"], record["note"]) == (None, [], "nobody is in it")
+
+
 @pytest.mark.parametrize("name", ["long", "npz"])
 def test_windows_give_the_segments_of_the_whole(good_run, name):
     first, second = (support.routine(order)[0] for order in (["squat", "walk"], ["bow"]))
@@ -235,7 +243,7 @@ def test_windows_give_the_segments_of_the_whole(good_run, name):
 
 
 @pytest.mark.parametrize("name", ["openpose", "alphapose", "wide", "npz"])
-def test_a_long_clip_holds_far_less_than_its_keypoints(name, monkeypatch):
+def test_ten_times_the_frames_take_little_more_memory(name, monkeypatch):
     for module in (tracking, long_clip):
         monkeypatch.setattr(module, "STRETCH", 64)
     monkeypatch.setattr(arrays, "FRAMES_A_PIECE", 64)

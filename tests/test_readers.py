@@ -145,6 +145,7 @@ def test_numbered_columns_are_mediapipes(pattern):
         ("0,nose,1,5,2,5", "line 2 has 6 cells"),
         ("0,nose,1,2\n0,nose,3,4", "line 3: joint nose stands twice"),
         ("0.5,nose,1,2", "not a whole number"),
+        ("0,nose,1,2\n0,,1,2", "line 3: it has no joint"),
         ("0,antenna,1,2", "lacks antenna"),
         ("1000000000,nose,1,2", "past the limit"),
         ("0,nose,1e30,2", "past the limit"),

@@ -118,9 +118,7 @@ class _Clock:
             if long:
                 raise StgraphError("it has a row for each joint, but no frame or time column")
             return self._count(np.arange(len(table)))
-        texts, places = table.distinct(column)
-        if "" in texts:
-            raise table.error(int((places == texts.index("")).argmax()), f"it has no {column}")
+        texts, places = _filled(table, column)
         if self.named is None:
             self.named = bool(re.search(r"[A-Za-z:]", texts[0]))
         if self.named and column in _TIME:
@@ -170,6 +168,14 @@ def _whole_frames(tables: Iterable[Table]) -> Iterator[Table]:
         yield held
 
 
+def _filled(table: Table, column: str | None) -> tuple[list[str], Integers]:
+    """`Table.distinct` of a column that may have no blank."""
+    texts, places = table.distinct(column)
+    if "" in texts:
+        raise table.error(int((places == texts.index("")).argmax()), f"it has no {column}")
+    return texts, places
+
+
 def _is_header(names: Sequence[str]) -> bool:
     return _is_long(names) or len(_wide_columns(names)) > 1
 
@@ -192,7 +198,7 @@ def _wide_columns(names: Sequence[str]) -> dict[str, dict[str, str]]:
 def _long_axes(table: Table) -> tuple[list[str], dict[str, list[str]]]:
     """The joints in those rows, and the column of each axis."""
     names = {axis: table.find(axis) for axis in "xyz"} | {"score": table.find(*_SCORE)}
-    joints = list(map(canonical_name, table.distinct(table.find(*_JOINT))[0]))
+    joints = list(map(canonical_name, _filled(table, table.find(*_JOINT))[0]))
     return joints, {axis: [name] for axis, name in names.items() if name}
 
 
