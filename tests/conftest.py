@@ -11,6 +11,11 @@ from stgraph.plugin import default_registry
 from support import TINY
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("no GPU")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _session(tmp_path_factory):
     os.environ["STGRAPH_CACHE"] = str(tmp_path_factory.mktemp("cache"))

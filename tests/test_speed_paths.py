@@ -18,7 +18,8 @@ from stgraph.data import InputSpec
 from stgraph.data.packed import PackedClips
 from stgraph.data.prepare import Preparer
 from stgraph.data.sampler import Sampler
-from stgraph.nn import Conv, cpu
+from stgraph.graph import get_topology
+from stgraph.nn import BatchNorm, Conv, GraphConv, cpu
 from stgraph.plugin import default_registry
 from stgraph.testing.support import sample_poses
 from stgraph.training import StageSpec, Step, loop
@@ -29,7 +30,6 @@ from support import tiny
 
 RECIPES = ["tohjm", "stgcn", "stgcnpp", "istgcn", "swift"]
 NARROW = {"encoder.widths": [8, 12], "encoder.strides": [1, 2]}
-needs_gpu = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
 
 
 @pytest.mark.parametrize("frames", [1, 2, 7, 16, 33])
@@ -74,6 +74,31 @@ def test_outputs_and_gradients_equal_the_padded_baseline_in_training(kind):
     torch.testing.assert_close(
         frozen(build_batch(clips, "ntu25")), network.eval()(clips), atol=1e-4, rtol=1e-4
     )
+
+
+@pytest.mark.parametrize("edges", ["scaled", "free"])
+@pytest.mark.parametrize(("frames", "channels"), [(5, 3), (130, 64)])
+def test_the_cpus_graph_convolution_equals_the_plain_one(edges, frames, channels):
+    topology = get_topology("ntu25")
+    conv = GraphConv(topology.nodes["joint"], channels, 5, edges=edges)
+    x, results = torch.randn(2, 25, frames, channels, requires_grad=True), []
+    for dtype in (torch.float32, torch.float64):  # Only float32 takes the fast path.
+        y = conv.to(dtype)(x.to(dtype), topology.matrices[0].to(dtype))
+        results.append((y, torch.autograd.grad(y.square().sum(), [x, *conv.parameters()])))
+    torch.testing.assert_close(*results, atol=1e-3, rtol=1e-3, check_dtype=False)
+
+
+@pytest.mark.parametrize("momentum", [0.1, None])
+@pytest.mark.parametrize("counted", [None, torch.ones(2)])
+def test_batch_norm_is_torchs_and_ignores_spare_channels(counted, momentum):
+    x = torch.randn(2, 3, 4, 5) + 2
+    ours, plain = (kind(3, momentum=momentum) for kind in (BatchNorm, torch.nn.BatchNorm2d))
+    ours.counted = counted
+    for training in (True, False):
+        expected = plain.train(training)(x[..., :3].permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        torch.testing.assert_close(
+            ours.train(training)(x), torch.nn.functional.pad(expected, (0, 2))
+        )
 
 
 def persons(*counts):
@@ -146,7 +171,7 @@ def test_edges_that_change_after_the_trainer_built_them_are_honoured():
 
 
 @pytest.mark.parametrize("name", RECIPES)
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_bfloat16_stays_close_to_float32(name, device):
     model = create_model(name, "ntu25", 3, preset="quick", set=NARROW).to(device)
     batch = persons(2, 1, 1).to(device)
@@ -161,8 +186,8 @@ def test_bfloat16_stays_close_to_float32(name, device):
     "runtime",
     [
         {"runtime.precision": "bfloat16"},
-        pytest.param({"runtime.device": "cuda"}, marks=needs_gpu),
-        pytest.param({"runtime.device": "cuda", "runtime.compile": True}, marks=needs_gpu),
+        pytest.param({"runtime.device": "cuda"}, marks=pytest.mark.gpu),
+        pytest.param({"runtime.device": "cuda", "runtime.compile": True}, marks=pytest.mark.gpu),
     ],
 )
 def test_a_run_on_the_gpus_path(runtime):
@@ -172,6 +197,23 @@ def test_a_run_on_the_gpus_path(runtime):
         == result.top1
     )
     assert result.prediction["error"] == pytest.approx(result.prediction["baseline_error"], rel=0.2)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_gpu_computes_what_a_cpu_does(name, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    model, batch, results = (
+        create_model(name, "ntu25", 3, preset="quick", set=NARROW),
+        persons(2, 1),
+        [],
+    )
+    for device in ("cpu", "cuda"):
+        moved = copy.deepcopy(model).to(device)
+        (logits := moved(batch.to(device))).square().sum().backward()
+        gradients = [parameter.grad for parameter in moved.encoder.parameters()]
+        results.append((logits, gradients, stgraph.freeze(moved)(batch)))
+    torch.testing.assert_close(*results, atol=1e-3, rtol=1e-2, check_device=False)
 
 
 def test_a_compiled_run_trains_and_saves_a_plain_model(monkeypatch):

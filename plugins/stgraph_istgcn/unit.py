@@ -57,7 +57,7 @@ class RotatedGraphConv(nn.Module):
 def inception_layer(channels: int, stride: int) -> list[nn.Module]:
     """Four branches with dilations 1 to 4. Their 1x1 reductions are one product."""
     branches = DilatedBranches(branch_widths(channels, 4), (1, 2, 3, 4), stride)
-    return [Conv(channels, channels, norm=True), nn.ReLU(), branches, BatchNorm(channels)]
+    return [Conv(channels, channels, norm=True), branches, BatchNorm(channels)]
 
 
 class IstgcnUnit(Backbone):

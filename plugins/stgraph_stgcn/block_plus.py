@@ -16,7 +16,7 @@ from stgraph.nn import (
     branch_widths,
     shortcut,
 )
-from stgraph.nn.norm import channels_first, channels_last
+from stgraph.nn.norm import channels_first, channels_last, normed
 from stgraph.plugin.settings import Fraction
 
 
@@ -37,18 +37,17 @@ class SixBranches(nn.Module):
         self.mix = Conv(channels, channels, norm=True)
 
     def forward(self, x: Tensor) -> Tensor:
-        reduced, plain = self.reduce(x).split([sum(self.sizes), x.shape[-1] - sum(self.sizes)], -1)
-        if self.reduce_norm is not None:
-            reduced = self.reduce_norm(reduced.contiguous())
-        dilated, pooled = activate(reduced).split(self.sizes, -1)
-        pooled = functional.max_pool2d(
-            channels_first(pooled.contiguous()), (1, 3), (1, self.stride), (0, 1)
-        )
-        branches = torch.cat(
-            [self.dilated(dilated), channels_last(pooled), plain[:, :, :: self.stride]], -1
-        )
+        reduced = self.reduce(x)
+        plain = reduced[:, :, :: self.stride, sum(self.sizes) :]
+        # Odd widths are slow, so the last branch's channels come along, to be ignored.
+        dilated, rest = self.dilated.apart(normed(reduced, self.reduce_norm))
+        branches = torch.cat([*dilated, self._pool(rest[..., : self.sizes[1]]).relu(), plain], -1)
         mixed: Tensor = self.mix(activate(self.norm(branches)))
         return mixed
+
+    def _pool(self, x: Tensor) -> Tensor:
+        image = channels_first(x.contiguous())
+        return channels_last(functional.max_pool2d(image, (1, 3), (1, self.stride), (0, 1)))
 
     def fold(self) -> None:
         """Merge the first BatchNorm into the weights. `freeze` calls this."""

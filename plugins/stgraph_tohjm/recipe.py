@@ -29,6 +29,7 @@ def tohjm(request: RecipeRequest) -> Recipe:
         recipe = base_recipe(request)
         parts["backbone"]["edges"] = "free"
         parts["encoder"]["blocks"] = 1
+        parts["decoder"]["hidden"] = 96
     if request.preset == "quick":
         parts["encoder"].update(widths=[32, 32, 64, 64], strides=[1, 2, 2, 1], hidden=32)
         parts["backbone"]["kernel"] = 5

@@ -8,8 +8,10 @@ from torch.nn import functional
 
 from stgraph.errors import StgraphError
 from stgraph.nn.contracts import BlockSpec
-from stgraph.nn.cpu import is_eager_cpu, spectral_conv, spectral_pays, spectral_weight
+from stgraph.nn.cpu import as_image, is_eager_cpu, spectral_conv, spectral_pays, spectral_weight
 from stgraph.nn.norm import BatchNorm, channels_first, channels_last, normed
+
+_NORMED = "UnsafeViewBackward0"  # What `BatchNorm` returns. No backward pass reads it.
 
 
 class Conv(nn.Module):
@@ -48,6 +50,9 @@ class Conv(nn.Module):
         ):
             y = spectral_conv(x, self._spectrum(x.shape[2]), self.bias, kernel, self.stride)
             return normed(y, self.norm)
+        if kernel == self.stride == 1 and is_eager_cpu(x):
+            y = functional.conv2d(as_image(x, x.shape), self.weight, self.bias)
+            return normed(channels_last(y).view(*x.shape[:3], -1), self.norm)
         y = functional.conv2d(
             channels_first(x),
             self.weight,
@@ -76,7 +81,7 @@ class Conv(nn.Module):
 
 
 class DilatedBranches(nn.Module):
-    """Consecutive groups of `widths` channels, each through its own 3-tap dilated convolution."""
+    """Consecutive groups of `widths` channels, each through ReLU and a dilated convolution."""
 
     def __init__(self, widths: Sequence[int], dilations: Sequence[int], stride: int = 1) -> None:
         super().__init__()
@@ -87,11 +92,13 @@ class DilatedBranches(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        groups = x.split(self.widths, -1)
-        return torch.cat(
-            [conv(group.contiguous()) for conv, group in zip(self.branches, groups, strict=True)],
-            -1,
-        )
+        return torch.cat(self.apart(x)[0], -1)
+
+    def apart(self, x: Tensor) -> tuple[list[Tensor], Tensor]:
+        """The output in pieces, to be joined along the channels, and those of `x` left over."""
+        *groups, rest = x.split([*self.widths, x.shape[-1] - sum(self.widths)], -1)
+        copies = (group.clone(memory_format=torch.contiguous_format) for group in groups)
+        return [conv(x.relu_()) for conv, x in zip(self.branches, copies, strict=True)], rest
 
 
 def branch_widths(channels: int, branches: int) -> list[int]:
@@ -103,10 +110,10 @@ def branch_widths(channels: int, branches: int) -> list[int]:
 
 
 def activate(y: Tensor, residual: Tensor | None = None) -> Tensor:
-    """ReLU of `y`, plus any `residual`. Where no gradient is wanted, `y` is overwritten."""
-    if y.requires_grad or (residual is not None and residual.requires_grad) or not is_eager_cpu(y):
-        return (y if residual is None else y + residual).relu()
-    return (y if residual is None else y.add_(residual)).relu_()
+    """ReLU of `y`, plus any `residual`. `y` may be overwritten."""
+    if is_eager_cpu(y) and (y.grad_fn.name() == _NORMED if y.grad_fn else not y.requires_grad):
+        return (y if residual is None else y.add_(residual)).relu_()
+    return (y if residual is None else y + residual).relu()
 
 
 def shortcut(spec: BlockSpec) -> nn.Module | None:

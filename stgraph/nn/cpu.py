@@ -12,6 +12,9 @@ from stgraph.nn.norm import channels_first, channels_last
 
 _SPARSE_SHARE = 0.12  # Of non-zeros in a matrix, below which summing rows beats a product.
 _TRANSFORM_COST = 3  # Of a multiplication in a thin product, against one in a convolution.
+_WIDE, _LARGE = 64, 400_000  # Channels and values from which subsets go backward one by one.
+# No bias; stride, padding and dilation; not transposed, no output padding, one group.
+_PLAIN = (None, (1, 1), (0, 0), (1, 1), False, (0, 0), 1)
 
 
 def is_eager_cpu(x: Tensor) -> bool:
@@ -26,19 +29,22 @@ def is_eager_cpu(x: Tensor) -> bool:
     )
 
 
-def mix_rows(matrix: Tensor, x: Tensor, skip_zeros: bool = True) -> Tensor:
-    """[1 or persons, targets, sources] times [persons, sources, values]."""
+def mix_rows(
+    matrix: Tensor, x: Tensor, skip_zeros: bool = True, onto: Tensor | None = None
+) -> Tensor:
+    """[1 or persons, targets, sources] times [persons, sources, values], added `onto` a sum."""
     persons, sources = x.shape[:2]
     if not skip_zeros or len(matrix) > 1 or matrix.count_nonzero() > _SPARSE_SHARE * matrix.numel():
-        return torch.bmm(matrix.expand(persons, -1, -1), x)
+        matrices = matrix.expand(persons, -1, -1)
+        return matrices.bmm(x) if onto is None else onto.baddbmm_(matrices, x)
     target, source = matrix[0].nonzero().T
     rows = (source + sources * torch.arange(persons)[:, None]).flatten()
     counts = target.bincount(minlength=matrix.shape[1]).repeat(persons)
     weights = matrix[0, target, source].repeat(persons)
     mixed = functional.embedding_bag(
         rows, x.flatten(0, 1), counts.cumsum(0) - counts, mode="sum", per_sample_weights=weights
-    )
-    return mixed.view(persons, -1, x.shape[2])
+    ).view(persons, -1, x.shape[2])
+    return mixed if onto is None else onto.add_(mixed)
 
 
 class GraphProduct(torch.autograd.Function):
@@ -46,57 +52,51 @@ class GraphProduct(torch.autograd.Function):
     again for the backward pass rather than kept.
 
     Shapes:
-        matrix: [1 or persons, nodes * subsets, nodes]; x: [persons, nodes, frames, in]
+        subsets: [1 or persons, subsets, nodes, nodes]; x: [persons, nodes, frames, in]
         weight: [out, in, subsets, 1]; bias: [1 or persons, nodes, out]
     """
 
     @staticmethod
     def forward(
-        ctx: Any, matrix: Tensor, x: Tensor, weight: Tensor, bias: Tensor, zeros_learn: bool
+        ctx: Any, subsets: Tensor, x: Tensor, weight: Tensor, bias: Tensor, zeros_learn: bool
     ) -> Tensor:
-        """`zeros_learn` says that the matrix's zeros need gradients too."""
-        ctx.save_for_backward(matrix, x, weight)
+        """`zeros_learn` says that the subsets' zeros need gradients too."""
+        ctx.save_for_backward(subsets, x, weight)
         ctx.zeros_learn = zeros_learn
-        y = functional.conv2d(
-            _as_image(mix_rows(matrix.detach(), x.detach().flatten(2)), x), weight
-        )
-        return channels_last(y).reshape(*x.shape[:3], -1).add_(bias[:, :, None]).detach()
+        gathered = mix_rows(subsets.detach().flatten(1, 2), x.detach().flatten(2))
+        y = channels_last(functional.conv2d(as_image(gathered, x.shape), weight))
+        return y.reshape(*x.shape[:3], -1).add_(bias[:, :, None]).detach()
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        matrix, x, weight = (saved.detach() for saved in ctx.saved_tensors)
-        with torch.enable_grad():
-            learned = matrix.detach().requires_grad_()
-            gathered = mix_rows(learned, x.flatten(2), skip_zeros=not ctx.zeros_learn)
-        image = channels_first(grad.contiguous().flatten(0, 1)[:, None])
-        by_gathered, by_weight, _ = torch.ops.aten.convolution_backward(
-            *(
-                image,
-                _as_image(gathered, x),
-                weight,
-                None,
-                (1, 1),
-                (0, 0),
-                (1, 1),
-                False,
-                (0, 0),
-                1,
-            ),
-            (True, ctx.needs_input_grad[2], False),
-        )
-        by_gathered = channels_last(by_gathered).reshape(gathered.shape)
-        by_matrix = by_x = None
-        if ctx.needs_input_grad[0]:
-            (by_matrix,) = torch.autograd.grad(gathered, learned, by_gathered)
-        if ctx.needs_input_grad[1]:
-            by_x = mix_rows(matrix.mT, by_gathered).view(x.shape)
-        return by_matrix, by_x, by_weight, grad.sum(2), None  # Autograd sums over any persons.
+        subsets, x, weight = (saved.detach() for saved in ctx.saved_tensors)
+        rows, image = x.flatten(2), as_image(grad.contiguous(), grad.shape)
+        by_subsets, by_x, by_weight = torch.zeros_like(subsets), None, torch.empty_like(weight)
+        count = subsets.shape[1]
+        together = 1 if x.shape[3] >= _WIDE and x.numel() >= _LARGE else count
+        for some in (slice(first, first + together) for first in range(0, count, together)):
+            matrix = subsets[:, some].flatten(1, 2)
+            with torch.enable_grad():
+                learned = matrix.detach().requires_grad_()
+                gathered = mix_rows(learned, rows, skip_zeros=not ctx.zeros_learn)
+            by_gathered, by_weight[:, :, some], _ = torch.ops.aten.convolution_backward(
+                image, as_image(gathered, x.shape), weight[:, :, some], *_PLAIN, (True, True, False)
+            )
+            by_gathered = channels_last(by_gathered).reshape(gathered.shape)
+            if ctx.needs_input_grad[0]:
+                (by_matrix,) = torch.autograd.grad(gathered, learned, by_gathered)
+                by_subsets[:, some] = by_matrix.unflatten(1, (together, -1))
+            if ctx.needs_input_grad[1]:
+                by_x = mix_rows(matrix.mT, by_gathered, onto=by_x)
+        by_x = None if by_x is None else by_x.view(x.shape)
+        return by_subsets, by_x, by_weight, grad.sum(2), None  # Autograd sums over any persons.
 
 
-def _as_image(gathered: Tensor, x: Tensor) -> Tensor:
-    """Each node's subsets as the rows of an image: [persons * nodes, in, subsets, frames]."""
-    return channels_first(gathered.view(x.shape[0] * x.shape[1], -1, *x.shape[2:]))
+def as_image(values: Tensor, shape: torch.Size) -> Tensor:
+    """One or more subsets of that `shape` as [persons, channels, subsets, nodes * frames]."""
+    persons, nodes, frames, channels = shape
+    return channels_first(values.reshape(persons, -1, nodes * frames, channels))
 
 
 def spectral_pays(x: Tensor, weight: Tensor, stride: int) -> bool:

@@ -72,7 +72,7 @@ class GraphConv(nn.Module):
             bias = bias + self.shift
         if is_eager_cpu(x):
             zeros_learn = self.edges == "free" or extra is not None
-            y = GraphProduct.apply(by_target.flatten(1, 2), x, self.weight, bias, zeros_learn)
+            y = GraphProduct.apply(adjacency, x, self.weight, bias, zeros_learn)
             return normed(y, self.norm)
         # With each node's subsets as the rows of a small image, one convolution applies every W_k.
         gathered = mix_nodes(by_target.flatten(1, 2), x).unflatten(1, by_target.shape[1:3])

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from stgraph.graph import Scale
 
@@ -17,32 +18,45 @@ def channels_last(x: Tensor) -> Tensor:
 
 
 class BatchNorm(nn.BatchNorm2d):
-    """Over each channel of [persons, nodes, frames, channels].
+    """Over each channel of [persons, nodes, frames, channels]. Any past `num_features` become 0.
 
     `counted` [persons], where it is set, is 0 for the persons who only pad the batch.
     """
 
     running_mean: Tensor
     running_var: Tensor
+    num_batches_tracked: Tensor
     counted: Tensor | None = None
 
     def forward(self, input: Tensor) -> Tensor:
-        if self.training and self.counted is not None:
-            return self._over_counted(input, self.counted[:, None, None, None])
-        return channels_last(super().forward(channels_first(input)))
+        state = [self.running_mean, self.running_var, self.weight, self.bias]
+        if spare := input.shape[-1] - self.num_features:
+            state = [functional.pad(values, (0, spare)) for values in state]
+        y = self._normalise(input, *state)
+        if spare and self.training:
+            self.running_mean.copy_(state[0][:-spare])
+            self.running_var.copy_(state[1][:-spare])
+        # No view to autograd, so that `activate` can overwrite it.
+        return torch.ops.aten._unsafe_view(y, y.shape) if y.requires_grad else y
 
-    def _over_counted(self, input: Tensor, counted: Tensor) -> Tensor:
-        x, count = input.float(), counted.sum().clamp(min=1) * input.shape[1] * input.shape[2]
+    def _normalise(
+        self, input: Tensor, running_mean: Tensor, running_var: Tensor, weight: Tensor, bias: Tensor
+    ) -> Tensor:
+        if self.training:
+            self.num_batches_tracked += 1
+        rate = 1 / max(int(self.num_batches_tracked), 1) if self.momentum is None else self.momentum
+        if self.counted is None or not self.training:
+            state = running_mean, running_var, weight, bias
+            y = functional.batch_norm(channels_first(input), *state, self.training, rate, self.eps)
+            return channels_last(y)
+        x, counted = input.float(), self.counted[:, None, None, None]
+        count = counted.sum().clamp(min=1) * x.shape[1] * x.shape[2]
         mean = (x * counted).sum((0, 1, 2)) / count
         variance = ((x - mean) * counted).square().sum((0, 1, 2)) / count
         with torch.no_grad():
-            self.running_mean.lerp_(mean, self.momentum or 0.1)
-            self.running_var.lerp_(
-                variance * count / (count - 1).clamp(min=1), self.momentum or 0.1
-            )
-        return ((x - mean) * torch.rsqrt(variance + self.eps) * self.weight + self.bias).to(
-            input.dtype
-        )
+            running_mean.lerp_(mean, rate)
+            running_var.lerp_(variance * count / (count - 1).clamp(min=1), rate)
+        return ((x - mean) * torch.rsqrt(variance + self.eps) * weight + bias).to(input.dtype)
 
     def scale_and_shift(self) -> tuple[Tensor, Tensor]:
         """What it does in evaluation mode: `x * scale + shift`."""
