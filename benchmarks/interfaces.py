@@ -62,7 +62,7 @@ def step_shares(name, preset, clips):
     augmentations = build_augmentations(config.augment, form.layout)
     sampler = Sampler(store.clips, config.input, torch.device("cpu"))
     step = Step(
-        Feed(sampler, every, every * 0, augmentations, config.crop),
+        Feed(sampler, every, every * 0, augmentations, config.crop, config.warp),
         every[:clips],
         torch.Generator(),
         0,

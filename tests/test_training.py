@@ -14,6 +14,11 @@ import torch
 
 import stgraph
 from stgraph import StgraphError
+from stgraph.data import InputSpec
+from stgraph.data.packed import PackedClips
+from stgraph.data.prepare import Preparer
+from stgraph.data.sampler import Sampler
+from stgraph.data.timing import sample_positions
 from stgraph.training import DataFacts, checkpoint, loop
 from stgraph.training.checkpoint import Checkpoint
 from stgraph.training.feed import Feed
@@ -222,13 +227,18 @@ def test_the_papers_schedule():
     assert (stage.optimiser, stage.batch_size, stage.weight_decay) == ("sgd", 24, 5e-4)
 
 
+def feed_of(persons, labels):
+    spec, layout = InputSpec(4), stgraph.get_layout("coco17")
+    clips = [stgraph.Clip(np.random.default_rng(0).random((n, 4, 17, 2)), layout) for n in persons]
+    sampler = Sampler(PackedClips.of(list(map(Preparer(spec), clips))), spec, torch.device("cpu"))
+    return Feed(sampler, np.arange(len(clips)), labels, [], 1.0)
+
+
 @pytest.mark.parametrize(("balance", "drawn"), [(0, [100, 4]), (0.5, [87, 17]), (1, [52, 52])])
 def test_rare_classes_are_drawn_more_often(balance, drawn):
     labels = np.repeat([0, 1, -1], [100, 4, 50])
     settings = StageSettings({}, batch_size=8, balance=balance)
-    order = Feed(None, np.arange(154), labels, [], 1).epoch(
-        "labelled", settings, 1, torch.Generator()
-    )
+    order = feed_of([1] * 154, labels).epoch("labelled", settings, 1, torch.Generator())
     assert np.bincount(labels[order.ravel()]) == pytest.approx(drawn, abs=1)
 
 
@@ -244,3 +254,32 @@ def test_accuracy_figures():
 
 def test_the_demo_can_be_learned(good_run):
     assert read_json(good_run / "result.json")["top1"] > 0.7
+
+
+def test_every_step_and_rank_gets_its_share_of_second_persons():
+    feed = feed_of([2] * 24 + [1] * 40, np.zeros(64, int))
+    order = feed.epoch("all", StageSettings({}, batch_size=16), 2, torch.Generator())
+    assert sorted(order.flat) == list(range(64))
+    assert all(((order[:, rank::2] < 24).sum(1) == 3).all() for rank in (0, 1))
+
+
+def test_margins_leave_off_both_ends_unless_a_window_is_given():
+    spec, lengths = InputSpec(5, margin=0.05), torch.tensor([1, 10, 61])
+    assert sample_positions(lengths, spec).at[:, [0, -1]].tolist() == [[0, 0], [0, 9], [3, 57]]
+    assert sample_positions(lengths, spec, 0.0, 1.0).at[2, [0, -1]].tolist() == [0, 60]
+
+
+def test_a_warp_changes_the_pace_but_keeps_the_order_and_the_ends():
+    warp = torch.tensor([[1.0, 1, -1, -1], [1, -1, 1, -1]])
+    spec, lengths = InputSpec(32), torch.full((4,), 101)
+    at, even = (sample_positions(lengths, spec, warp=w).at for w in (warp, None))
+    assert (at.diff() > 0).all() and ((at - even).abs().amax(1) > 15).all()
+    assert at[:, [0, -1]].allclose(even[:, [0, -1]])
+    ahead = [sample_positions(lengths, spec, horizon=3, warp=w).at for w in (warp, None)]
+    assert ahead[0].equal(ahead[1])
+
+
+def test_accuracy_by_class():
+    scores, labels = np.eye(3)[[0, 0, 2, 0]], np.array([0, 0, 2, 2])
+    figures = accuracy(scores, labels, labels < 0)
+    assert (figures["class_accuracy"], figures["mean_class_accuracy"]) == ([1, None, 0.5], 0.75)

@@ -94,19 +94,19 @@ def limbs(layout: Layout, *, stretch: Fraction = 0.15, bend: NonNegative = 0.15)
             above[joint, bone], bone = 1, parents[bone]
 
     def apply(poses: Poses, generator: Generator) -> Poses:
-        points, valid = poses.points, poses.valid
-        clips, persons, _, joints, axes = points.shape
+        clips, persons, _, joints, axes = poses.points.shape
+        points, valid = poses.points.movedim(3, 0).contiguous(), poses.valid.movedim(3, 0)
         up = constant(parents, points.device)
-        bones = (points - points[:, :, :, up]) * (valid & valid[..., up])[..., None]
-        lengthen = stretch * uniform(points, generator, clips, persons, 1, joints, 1)
-        change = bones * lengthen
-        turn = bend * uniform(points, generator, clips, persons, 1, joints, axes)
-        if axes == 3:
-            change = change + torch.linalg.cross(turn, bones)
-        else:
-            change = change + bones.flip(-1) * turn[..., :1] * constant((-1, 1), points.device)
-        return poses._replace(
-            points=points + torch.einsum("jb,nmtbc->nmtjc", send(above, points.device), change)
+        bones = (points - points.index_select(0, up)) * (valid & valid[up])[..., None]
+        lengthen, turn = (
+            reach * uniform(points, generator, clips, persons, 1, joints, size).movedim(3, 0)
+            for reach, size in ((stretch, 1), (bend, axes))
         )
+        if axes == 3:
+            turned = torch.linalg.cross(turn, bones)
+        else:
+            turned = bones.flip(-1) * turn[..., :1] * constant((-1, 1), points.device)
+        change = send(above, points.device) @ turned.addcmul(bones, lengthen).flatten(1)
+        return poses._replace(points=(points + change.view_as(points)).movedim(0, 3).contiguous())
 
     return apply

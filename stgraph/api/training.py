@@ -145,7 +145,7 @@ def _train(
     sampler = Sampler(store.clips, config.input, fabric.device)
     sampler.keep_on_device()
     augmentations = build_augmentations(config.augment, store.clips.form.layout)
-    feed = Feed(sampler, selection.clips, selection.labels, augmentations, config.crop)
+    feed = Feed(sampler, selection.clips, selection.labels, augmentations, config.crop, config.warp)
     trainer = Trainer(config, model, feed, fabric, started)
     trainer.rehearse()
     with ExitStack() as stack:

@@ -37,6 +37,8 @@ class InputSpec(msgspec.Struct, frozen=True):
     frames: Annotated[int, msgspec.Meta(ge=2, le=100_000)] = 64
     # stretch: interpolate to `frames`. pad: keep the rate, and pad. pick: whole frames, looped.
     sampling: Literal["stretch", "pad", "pick"] = "stretch"
+    # The share of a clip that testing and prediction leave off each end, as training's crops do.
+    margin: Annotated[float, msgspec.Meta(ge=0, le=0.25)] = 0.0
     persons: Count = 2
     normalise: bool = True  # Centre on the main person, and scale to their size.
     align: bool = False  # 3D: turn about the vertical until the main person faces the viewer.

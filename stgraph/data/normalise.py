@@ -29,9 +29,11 @@ def normalise(poses: Poses, observed: int, topology: Topology, align: bool) -> P
 def body_size(poses: Poses, observed: int, topology: Topology) -> Tensor:
     """The unit of length for each clip, from its main person's mean bone: [clips]."""
     points, valid = _main_person(poses, observed)
-    source, target = topology.edges["joint", "link", "joint"]
-    bones = (points[:, :, source] - points[:, :, target]).norm(dim=-1, keepdim=True)
-    size = _BONES_A_UNIT * _mean(bones, valid[:, :, source] & valid[:, :, target])
+    points, valid = points.transpose(1, 2).contiguous(), valid.mT  # Whole joints copy fast.
+    parents = constant(topology.layout.parents, points.device)
+    has_bone = parents != torch.arange(len(parents), device=points.device)
+    bones = (points - points.index_select(1, parents)).norm(dim=-1, keepdim=True)
+    size = _BONES_A_UNIT * _mean(bones, valid & valid.index_select(1, parents) & has_bone[:, None])
     reach = _mean(points.norm(dim=-1, keepdim=True), valid)  # For a person with no whole bone.
     return torch.where(size > 1e-6 * reach, size, reach).clamp(min=1e-20)[:, 0]
 
@@ -60,6 +62,6 @@ def transform(points: Tensor, matrix: Tensor) -> Tensor:
 
 
 def _mean(values: Tensor, valid: Tensor) -> Tensor:
-    """[clips, frames, items, channels] to [clips, channels], over the valid entries."""
+    """[clips, ., ., channels] to [clips, channels], over the valid entries."""
     total = torch.where(valid[..., None], values, 0).sum((1, 2))
     return total / valid.sum((1, 2)).clamp(min=1)[:, None]

@@ -37,13 +37,14 @@ class Sampler:
     def poses(
         self,
         clips: NDArray[np.int64],
-        start: Fractions = 0.0,
-        stop: Fractions = 1.0,
+        start: Fractions | None = None,
+        stop: Fractions | None = None,
         horizon: int = 0,
+        warp: Tensor | None = None,
     ) -> Poses:
-        """Those clips between two fractions of their lengths, with `horizon` future frames."""
+        """Those clips, at the times that `sample_positions` gives for the other arguments."""
         lengths = torch.from_numpy(self.clips.extents["frames"][clips])
-        at, length = sample_positions(lengths, self.spec, start, stop, horizon)
+        at, length = sample_positions(lengths, self.spec, start, stop, horizon, warp)
         before, after = (
             self.clips.row_numbers(clips, f.long().numpy()) for f in (at.floor(), at.ceil())
         )

@@ -10,6 +10,7 @@ from stgraph.graph.transfer import send
 
 Fractions = Tensor | float
 _SLACK = 1e-6
+_TIE = 1e-3  # In frames. ONNX rounds a fraction otherwise, and must still pick the same frame.
 
 
 class Positions(NamedTuple):
@@ -22,18 +23,23 @@ class Positions(NamedTuple):
 def sample_positions(
     lengths: Tensor,
     spec: InputSpec,
-    start: Fractions = 0.0,
-    stop: Fractions = 1.0,
+    start: Fractions | None = None,
+    stop: Fractions | None = None,
     horizon: int = 0,
+    warp: Tensor | None = None,
 ) -> Positions:
     """`spec.frames` positions between two fractions of each clip, and `horizon` more after them.
+
+    The fractions are by default the spec's margins. `warp` [2, clips], from -1 to 1, makes the pace
+    of a stretched clip uneven, unless a future is to follow at that pace.
 
     For a horizon, real frames are withheld first: at most a quarter of the window. The observed
     positions end on a whole frame, so none is interpolated with a withheld one, and the future
     ones go on at the same spacing for as long as the clip does.
     """
+    start, stop = spec.margin if start is None else start, 1 - spec.margin if stop is None else stop
     frames, last = spec.frames, lengths.double() - 1
-    first, cut = (start * last).floor()[:, None], (stop * last).ceil()[:, None]
+    first, cut = (start * last + _TIE).floor()[:, None], (stop * last - _TIE).ceil()[:, None]
     last, least_step = last[:, None], float(spec.sampling == "pad")
     if horizon:
         step = ((cut - first) / (frames - 1 + horizon)).clamp(min=least_step)
@@ -43,6 +49,10 @@ def sample_positions(
     step = (span / (frames - 1)).clamp(min=least_step)
     observed = index * step <= span + _SLACK
     offset = torch.minimum(index * step, span)
+    if warp is not None and spec.sampling == "stretch" and not horizon:
+        phase = torch.linspace(0, torch.pi, frames)
+        waves = torch.stack([phase.sin() * 0.15, (2 * phase).sin() * 0.07])  # Time never reverses.
+        offset = (offset + span * (warp.T @ waves)).clamp(torch.zeros_like(span), span)
     if spec.sampling == "pick":
         offset = offset.round()
         if not horizon:  # A short clip is looped, unless it must end at the cut.

@@ -19,10 +19,10 @@ _BATCH_SIZE = {"cpu": 16_000, "cuda": 1_000_000}
 _VIEW_SHARE = 0.85
 
 
-def views(count: int) -> list[tuple[float, float]]:
-    """The whole clip, then windows that slide from its start to its end."""
+def views(count: int) -> list[tuple[float | None, float | None]]:
+    """The clip as prediction sees it, then windows that slide from its start to its end."""
     starts = np.linspace(0, 1 - _VIEW_SHARE, count - 1)
-    return [(0.0, 1.0), *((start, min(start + _VIEW_SHARE, 1)) for start in starts.tolist())]
+    return [(None, None), *((start, min(start + _VIEW_SHARE, 1)) for start in starts.tolist())]
 
 
 @torch.no_grad()

@@ -28,6 +28,7 @@ class Feed:
     labels: Indices
     augmentations: Sequence[Augmentation]
     crop: float
+    warp: float = 0.0
 
     def pool(self, pool: Pool) -> Indices:
         """Positions in `clips`."""
@@ -56,7 +57,11 @@ class Feed:
         else:
             passes = range(math.ceil(count / len(positions)))
             order = torch.cat([torch.randperm(len(positions), generator=generator) for _ in passes])
-        return np.take(positions, order[:count].tolist()).reshape(shape)
+        chosen = positions[order[:count].numpy()]
+        # Dealt out by their persons, so that all steps and all ranks have about as many.
+        persons = self.sampler.clips.extents["persons"][self.clips[chosen]]
+        dealt: Indices = chosen[persons.argsort(kind="stable")]
+        return dealt.reshape(shape, order="F")
 
 
 def build_augmentations(

@@ -1,6 +1,7 @@
 """Accuracy figures from class scores."""
 
 import math
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,15 @@ def accuracy(
     """Figures for `scores` [clips, classes]. `seen` marks the clips that were also trained on."""
     hits = np.argsort(-scores, 1, kind="stable")[:, :5] == labels[:, None]
     right = hits[:, 0]
-    sizes = np.bincount(labels)
-    by_class = np.bincount(labels, right)[sizes > 0] / sizes[sizes > 0]
+    by_class = [
+        float(right[labels == label].mean()) if label in labels else None
+        for label in range(scores.shape[1])
+    ]
     figures = {
         "top1": float(right.mean()),
         "top5": float(hits.any(1).mean()),
-        "mean_class_accuracy": float(by_class.mean()),
+        "mean_class_accuracy": fmean(share for share in by_class if share is not None),
+        "class_accuracy": by_class,
         "top1_interval": wilson_interval(int(right.sum()), len(right)),
         "test_clips": len(labels),
         "test_clips_in_train": int(seen.sum()),

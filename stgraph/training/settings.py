@@ -56,6 +56,7 @@ class Config(Struct, frozen=True, kw_only=True):
     init: str | None = None
     importer: dict[str, Any] = {}  # Settings for reading `init`, if another toolbox wrote it.
     crop: Share = 1.0  # Training sees a random window of at least this share of each clip.
+    warp: Fraction = 0.0  # How unevenly time may pass in that window.
     dataset: Choice = {}
     data: DataSettings = DataSettings()
     input: InputSpec = InputSpec()

@@ -56,7 +56,7 @@ class Step:
         crop: float | None = None,
         augmentations: Sequence[Augmentation] | None = None,
     ) -> Poses:
-        """A fresh random view of the clips, with the run's `crop` and augmentations by default.
+        """A fresh random view of the clips, by default with the run's crop, warp and augmentations.
 
         `horizon` more frames follow the observed ones, withheld from the ends of the clips.
         """
@@ -64,8 +64,11 @@ class Step:
         size, place = torch.rand(2, len(self), generator=self.generator).double()
         spare = (1 - (feed.crop if crop is None else crop)) * size
         start, stop = spare * place, 1 - spare * (1 - place)
+        warp = None
+        if feed.warp and augmentations is None:
+            warp = feed.warp * (torch.rand(2, len(self), generator=self.generator) * 2 - 1)
         with torch.autocast(feed.sampler.device.type, enabled=False):
-            poses = feed.sampler.poses(feed.clips[self._positions], start, stop, horizon)
+            poses = feed.sampler.poses(feed.clips[self._positions], start, stop, horizon, warp)
         return self.augment(poses, feed.augmentations if augmentations is None else augmentations)
 
     def augment(self, poses: Poses, augmentations: Sequence[Augmentation]) -> Poses:
