@@ -3,15 +3,19 @@
 Needs `ucla` and `utd-mhad` in $STGRAPH_DATA.
 """
 
+from itertools import islice
 from pathlib import Path
 from statistics import mean, stdev
 
 import click
+from loky import get_reusable_executor
 
 import stgraph
+from benchmarks import long_tail
 from benchmarks.measure import row
 
 DATASETS = ("utd-mhad", "ucla")
+TAIL = {"plugin": "swift", "dataset": "ucla-long-tail", "labels": 0.3}
 PLAIN_UNIT = {"backbone.attention": False}
 # The papers' claims are tested as the papers train, on small clips: no consistency stage.
 CLAIM = {"plugin": "tohjm", "dataset": "utd-mhad", "labels": 0.2, "epochs": 12}
@@ -31,21 +35,35 @@ def unit(plugin, settings=None):
     }
 
 
-GROUPS = {
-    "recipes": {
-        f"{name} ucla": {"plugin": name, "dataset": "ucla"}
-        for name in ("tohjm", "istgcn", "stgcnpp")
-    },
-    "swift": {f"swift {name}": {"plugin": "swift", "dataset": name} for name in DATASETS},
-    "few-labels": {
-        f"swift {name} 10%{' alone' * alone}": {
-            "plugin": "swift",
+def few_labels(plugin):
+    return {
+        f"{plugin} {name} 10%{' alone' * alone}": {
+            "plugin": plugin,
             "dataset": name,
             "labels": 0.1,
             "supervised_only": alone,
         }
         for name in DATASETS
         for alone in (False, True)
+    }
+
+
+GROUPS = {
+    "recipes": {
+        f"{name} ucla": {"plugin": name, "dataset": "ucla"}
+        for name in ("tohjm", "istgcn", "stgcnpp")
+    },
+    "swift": {f"swift {name}": {"plugin": "swift", "dataset": name} for name in DATASETS},
+    "few-labels": few_labels("swift"),
+    "few-labels-tohjm": few_labels("tohjm"),
+    "long-tail": {
+        "tail": TAIL,
+        "tail alone": {**TAIL, "supervised_only": True},
+        "tail alone unbalanced": {
+            **TAIL,
+            "supervised_only": True,
+            "set": {"stages.train.balance": 0},
+        },
     },
     "claims": {
         "as the paper": claim(),
@@ -73,40 +91,56 @@ GROUPS = {
 }
 
 
-def spread(results, key):
-    values = [100 * result[key] for result in results if result.get(key) is not None]
-    return (
-        ""
-        if not values
-        else f"{mean(values):.1f}" + (f" ± {stdev(values):.1f}" if values[1:] else "")
+def train(arguments):
+    registry = stgraph.plugin.default_registry()
+    if not registry.has(long_tail):
+        registry.add(long_tail, "benchmark")
+    return dict(stgraph.run(**arguments, resume=True, quiet=True))
+
+
+def spread(shares):
+    values = [100 * share for share in shares if share is not None]
+    return (f"{mean(values):.1f}" if values else "") + (
+        f" ± {stdev(values):.1f}" if values[1:] else ""
     )
+
+
+def report(name, results, tail=False):
+    rare = [mean(result["class_accuracy"][-long_tail.RARE :]) for result in results if tail]
+    shares = (
+        [result.get(key) for result in results] for key in ("top1", "top1_without_duplicates")
+    )
+    seconds = round(mean(result.get("seconds", 0) for result in results))
+    row(name, *map(spread, shares), spread(rare), seconds or "")
 
 
 @click.command(help=__doc__)
 @click.argument("groups", nargs=-1, type=click.Choice(list(GROUPS)))
 @click.option("--seeds", default=3)
+@click.option("--preset", default="quick")
+@click.option("--device", default="cpu")
+@click.option("--jobs", default=1, help="Runs at a time. Several get one thread each.")
 @click.option("--out", default="runs/accuracy", type=Path)
-def main(groups, seeds, out):
-    row("Run", "Top-1, %", "Without copies of training clips", "Seconds")
-    for group in groups or GROUPS:
-        for name, arguments in GROUPS[group].items():
-            folders = [out / f"{name} {seed}".replace(" ", "-") for seed in range(seeds)]
-            results = [
-                stgraph.run(
-                    **arguments, preset="quick", seed=seed, out=folder, resume=True, quiet=True
-                )
-                for seed, folder in enumerate(folders)
-            ]
-            seconds = round(mean(result.seconds for result in results))
-            row(name, spread(results, "top1"), spread(results, "top1_without_duplicates"), seconds)
-            if group == "swift":
-                together = [stgraph.evaluate(folders, quiet=True)]
-                row(
-                    f"{name}, ensemble",
-                    spread(together, "top1"),
-                    spread(together, "top1_without_duplicates"),
-                    "",
-                )
+def main(groups, seeds, preset, device, jobs, out):
+    cases = {name: case for group in groups or GROUPS for name, case in GROUPS[group].items()}
+    folders = {
+        name: [out / preset / f"{name} {seed}".replace(" ", "-") for seed in range(seeds)]
+        for name in cases
+    }
+    runs = [
+        {**case, "preset": preset, "device": device, "seed": seed, "out": folder}
+        for name, case in cases.items()
+        for seed, folder in enumerate(folders[name])
+    ]
+    threads = {"OMP_NUM_THREADS": "1"} if jobs > 1 else {}
+    results = get_reusable_executor(jobs, env=threads).map(train, runs)
+    row("Run", "Top-1, %", "Without copies of training clips", "Rare classes", "Seconds")
+    for name in cases:
+        report(name, list(islice(results, seeds)), tail=name in GROUPS["long-tail"])
+        if name in GROUPS["swift"]:
+            report(
+                f"{name}, ensemble", [stgraph.evaluate(folders[name], device=device, quiet=True)]
+            )
 
 
 if __name__ == "__main__":

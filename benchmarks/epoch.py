@@ -5,6 +5,7 @@ are already on the device, so its loader costs it nothing. The second of two epo
 """
 
 import json
+import pkgutil
 import tempfile
 import time
 from pathlib import Path
@@ -14,7 +15,6 @@ import numpy as np
 import torch
 
 import stgraph
-from benchmarks.baseline import Network
 from benchmarks.measure import row
 from benchmarks.models import clips_of
 from stgraph.data import Dataset, Example, Source
@@ -67,11 +67,11 @@ def ours(kind, clips, batch, frames, device):
             quiet=True,
         )
         first, second = map(json.loads, Path(out, "metrics.jsonl").read_text().splitlines())
-    return second["seconds"] - first["seconds"]
+    return first["seconds"], second["seconds"] - first["seconds"]
 
 
-def baseline(kind, clips, batch, frames, device, tuned):
-    model = Network(kind, "ntu25", 3, 60).to(device)
+def baseline(peer, kind, clips, batch, frames, device, tuned):
+    model = pkgutil.resolve_name(peer)(kind, "ntu25", 3, 60).to(device)
     forward = torch.compile(model, disable=device == "cpu") if tuned else model
     optimiser = torch.optim.SGD(model.parameters(), 0.01, 0.9, nesterov=True)
     x, labels = (
@@ -95,14 +95,22 @@ def baseline(kind, clips, batch, frames, device, tuned):
 @click.option("--batch", default=128)
 @click.option("--frames", default=100)
 @click.option("--device", default="cuda")
-def main(**size):
+@click.option("--peer", default="benchmarks.baseline:Network", help="Takes `Network`'s arguments.")
+@click.argument("networks", nargs=-1)
+def main(peer, networks, **size):
     stgraph.plugin.default_registry().add(Plugin(), "benchmark")
-    row("Network", "stgraph s", "As shipped s", "Ratio", "bfloat16 and compiled s", "Ratio")
-    for kind in ("stgcn", "stgcnpp"):
-        mine, plain, tuned = (
-            ours(kind, **size),
-            *(baseline(kind, **size, tuned=t) for t in (False, True)),
-        )
+    row(
+        "Network",
+        "stgraph s",
+        "As shipped s",
+        "Ratio",
+        "bfloat16 and compiled s",
+        "Ratio",
+        "stgraph's start and first epoch s",
+    )
+    for kind in networks or ("stgcn", "stgcnpp"):
+        first, mine = ours(kind, **size)
+        plain, tuned = (baseline(peer, kind, **size, tuned=t) for t in (False, True))
         row(
             kind,
             f"{mine:.1f}",
@@ -110,6 +118,7 @@ def main(**size):
             f"{plain / mine:.2f}",
             f"{tuned:.1f}",
             f"{tuned / mine:.2f}",
+            round(first),
         )
 
 
