@@ -31,8 +31,8 @@ def base_recipe(request: RecipeRequest, effort: float = 1.0) -> Recipe:
         "warp": 1.0,
         "augment": {
             "limbs": {"stretch": 0.3, "bend": 0.3 if data.dimensions == 3 else 0.15},
-            "rotate": {"turn": 15.0, "tilt": 8.0} if gentle else {"turn": 60.0, "tilt": 35.0},
-            "scale": {"amount": 0.15, "shear": 0.0 if gentle else 0.15},
+            "rotate": {"turn": 15.0, "tilt": 8.0} if gentle else {"turn": 60.0, "tilt": 20.0},
+            "scale": {"amount": 0.15},
         },
         "classifier": {"name": "linear"},
         "loss": {"name": "mse"},

@@ -10,9 +10,9 @@ def swift(request: RecipeRequest) -> Recipe:
     """stgraph's own: the most accuracy for the time, from all labels or from few."""
     data, quick = request.data, request.preset == "quick"
     # A step with unlabelled clips costs nearly twice as much, and few labels are soon learned.
-    effort = 2.25 if data.labelled_clips == data.train_clips else 1.5
+    longer = quick and data.labelled_clips == data.train_clips
     return {
-        **base_recipe(request, effort if quick else 1.0),
+        **base_recipe(request, effort=2.25 if longer else 1.0),
         "encoder": QUICK_STACK if quick else _FULL_STACK,
         "backbone": {"name": "swift"},
     }
