@@ -91,10 +91,11 @@ GROUPS = {
 }
 
 
+def add_long_tail():
+    stgraph.plugin.default_registry().add(long_tail, "benchmark")
+
+
 def train(arguments):
-    registry = stgraph.plugin.default_registry()
-    if not registry.has(long_tail):
-        registry.add(long_tail, "benchmark")
     return dict(stgraph.run(**arguments, resume=True, quiet=True))
 
 
@@ -122,6 +123,7 @@ def report(name, results, tail=False):
 @click.option("--jobs", default=1, help="Runs at a time. Several get one thread each.")
 @click.option("--out", default="runs/accuracy", type=Path)
 def main(groups, seeds, preset, device, jobs, out):
+    add_long_tail()
     cases = {name: case for group in groups or GROUPS for name, case in GROUPS[group].items()}
     folders = {
         name: [out / preset / f"{name} {seed}".replace(" ", "-") for seed in range(seeds)]
@@ -133,10 +135,15 @@ def main(groups, seeds, preset, device, jobs, out):
         for seed, folder in enumerate(folders[name])
     ]
     threads = {"OMP_NUM_THREADS": "1"} if jobs > 1 else {}
-    results = get_reusable_executor(jobs, env=threads).map(train, runs)
+    results = get_reusable_executor(jobs, env=threads, initializer=add_long_tail).map(train, runs)
     row("Run", "Top-1, %", "Without copies of training clips", "Rare classes", "Seconds")
     for name in cases:
-        report(name, list(islice(results, seeds)), tail=name in GROUPS["long-tail"])
+        found = list(islice(results, seeds))
+        if " alone" in name:  # Its method, with no weight, says which test clips are copies.
+            pairs = zip(folders[name], folders[name.partition(" alone")[0]], strict=True)
+            for result, pair in zip(found, pairs, strict=True):
+                result.update(stgraph.evaluate(pair, weights=[1, 0], device=device, quiet=True))
+        report(name, found, tail=name in GROUPS["long-tail"])
         if name in GROUPS["swift"]:
             report(
                 f"{name}, ensemble", [stgraph.evaluate(folders[name], device=device, quiet=True)]

@@ -295,3 +295,11 @@ def test_tensorboard_logs(tiny_run):
 def test_the_pyg_examples_learn(example):
     losses = runpy.run_path(str(ROOT / "examples" / example))["losses"]
     assert losses and all(last < first for first, last in losses.values())
+
+
+def test_a_jump_between_two_still_poses_gets_no_live_label(good_run):
+    live = stgraph.Live(stgraph.load(good_run))
+    frames = perform("wave", 0).keypoints[0]
+    still = np.repeat(frames[[0, len(frames) // 2]], 90, 0)
+    assert {answer.label for pose in still for answer in live.update(pose).values()} == {None}
+    assert any(answer.label for pose in frames for answer in live.update(pose).values())

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from stgraph.errors import StgraphError
 from stgraph.inference.predictor import Answer, Predictor
@@ -16,6 +16,7 @@ from stgraph.skeleton.clip import Floats, seen_joints, usual_up
 from stgraph.skeleton.convert import check_convertible
 from stgraph.skeleton.tracking import match_poses
 
+_JUMP = 2  # Times the next largest step.
 _PATIENCE_SECONDS = 1.0
 
 
@@ -138,5 +139,20 @@ class Live:
         return ids
 
     def _window(self, person: _Person) -> Clip:
-        clip = Clip(person.history[None, ..., :-1], self.layout, person.history[None, ..., -1])
+        points, confidence = person.history[..., :-1], person.history[..., -1]
+        clip = Clip(_without_jump(points, confidence > 0)[None], self.layout, confidence[None])
         return replace(clip, up=self._up or usual_up(self.layout, clip.dimensions))
+
+
+def _without_jump(points: Floats, valid: NDArray[np.bool_]) -> Floats:
+    """Undo a lone large step, as when an estimator finds a pose anew: it is no action.
+
+    Shapes:
+        points: [frames, joints, dimensions]; valid: [frames, joints]
+    """
+    steps = np.diff(points, axis=0) * (valid[1:] & valid[:-1])[..., None]
+    sizes = np.linalg.norm(steps, axis=-1).sum(1)
+    if len(sizes) < 2 or sizes.max() <= _JUMP * np.sort(sizes)[-2]:
+        return points
+    at = int(sizes.argmax())
+    return np.concatenate([points[: at + 1] + steps[at], points[at + 1 :]])
