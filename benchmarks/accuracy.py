@@ -17,9 +17,11 @@ from benchmarks.measure import row
 DATASETS = ("utd-mhad", "ucla")
 TAIL = {"plugin": "swift", "dataset": "ucla-long-tail", "labels": 0.3}
 PLAIN_UNIT = {"backbone.attention": False}
-# The papers' claims are tested as the papers train, on small clips: no consistency stage.
+# The papers' claims are tested as the papers train, on small clips: no mirroring, no consistency
+# stage, and pretraining at a full rate.
+AS_PAPERS = {"input.frames": 16, "stages.train.method": {"name": "supervised", "mirror": 0}}
 CLAIM = {"plugin": "tohjm", "dataset": "utd-mhad", "labels": 0.2, "epochs": 12}
-CLAIM_SET = {"input.frames": 16, "stages.train.method": "supervised", "stages.train.repeats": 5}
+CLAIM_SET = AS_PAPERS | {"stages.pretrain": {"lr": 0.003}, "stages.train.repeats": 5}
 
 
 def claim(settings=None, **changes):
@@ -31,7 +33,7 @@ def unit(plugin, settings=None):
         "plugin": plugin,
         "dataset": "utd-mhad",
         "epochs": 25,
-        "set": {"input.frames": 16, **(settings or {})},
+        "set": AS_PAPERS | (settings or {}),
     }
 
 

@@ -14,10 +14,12 @@ from benchmarks.measure import command, median_seconds, row
 from stgraph.api.datasets import open_dataset
 from stgraph.data.sampler import Sampler
 from stgraph.memory import reuse_freed_memory
-from stgraph.training import DataFacts, Step
+from stgraph.training import DataFacts, StageSpec, Step
 from stgraph.training.feed import Feed, build_augmentations
-from stgraph.training.pretext import attempt_pretext
+from stgraph.training.optimiser import build_optimiser
 from stgraph.training.resolve import resolve
+from stgraph_basics.augmentations import mirror_some
+from stgraph_basics.stages import Supervised
 from stgraph_datasets.demo import perform
 
 RECIPES = ("tohjm", "stgcn", "stgcnpp", "istgcn", "swift")
@@ -68,24 +70,33 @@ def step_shares(name, preset, clips):
         0,
     )
     model = stgraph.create_model(name, form.layout, 12, preset=preset)
-    horizon = model.decoder.horizon if model.decoder else 0
-    loading = median_seconds(lambda: step.graph(step.poses(horizon)))
-    whole = plain = median_seconds(lambda: model(step.graph(step.poses())).sum().backward(), 3)
+    mining = stgraph.create_loss(**config.loss) if config.loss else None
+    settings = config.stages["train"]
+    stage = Supervised(StageSpec(model, mining, torch.ones(12)), mirror=settings.method["mirror"])
+    optimiser = build_optimiser(stage, settings)
+
+    def load():
+        poses = step.poses(stage.horizon)
+        return step.graph(mirror_some(poses, step.generator, form.layout, stage.mirror)[0])
+
+    def train():
+        stage(step)["loss"].backward()
+        optimiser.step()
+        optimiser.zero_grad()
+
+    def decode():
+        prediction = model.decoder(features, graph)
+        mining(prediction.values.square().sum(-1), prediction.valid).backward()
+
+    repeats = 25 if preset == "quick" else 3
+    whole = median_seconds(train, repeats)
+    shares = [median_seconds(load, 25) / whole]
     if model.decoder:
-        mining = stgraph.create_loss(**config.loss)
-
-        def both():
-            attempt = attempt_pretext(model, step.poses(horizon), step.generator)
-            (
-                model.classify(attempt.encoded).sum() + mining(attempt.errors, attempt.valid)
-            ).backward()
-
-        whole = median_seconds(both, 3)
-    return (
-        f"{1000 * whole:.0f}",
-        f"{loading / whole:.1%}",
-        f"{1 - plain / whole:.0%}" if model.decoder else "",
-    )
+        with torch.no_grad():
+            features, graph = model.encode(step.graph(step.poses()))
+        features = features._replace(scales=[x.clone().requires_grad_() for x in features.scales])
+        shares.append(median_seconds(decode, repeats) / whole)
+    return f"{1000 * whole:.0f}", *(f"{share:.1%}" for share in shares)
 
 
 def live(run):

@@ -19,14 +19,15 @@ from stgraph.data.packed import PackedClips
 from stgraph.data.prepare import Preparer
 from stgraph.data.sampler import Sampler
 from stgraph.data.timing import sample_positions
-from stgraph.training import DataFacts, checkpoint, loop
+from stgraph.training import DataFacts, Step, checkpoint, loop
 from stgraph.training.checkpoint import Checkpoint
-from stgraph.training.feed import Feed
+from stgraph.training.feed import Feed, build_augmentations
 from stgraph.training.folder import RunFolder, read_json
 from stgraph.training.metrics import accuracy, wilson_interval
 from stgraph.training.optimiser import learning_rate
 from stgraph.training.resolve import resolve
 from stgraph.training.settings import StageSettings
+from stgraph_datasets.demo import perform
 from support import (
     QUICK,
     TINY,
@@ -283,3 +284,13 @@ def test_accuracy_by_class():
     scores, labels = np.eye(3)[[0, 0, 2, 0]], np.array([0, 0, 2, 2])
     figures = accuracy(scores, labels, labels < 0)
     assert (figures["class_accuracy"], figures["mean_class_accuracy"]) == ([1, None, 0.5], 0.75)
+
+
+def test_the_teachers_view_of_a_clip_is_testings():
+    spec = InputSpec(8, margin=0.1)
+    clips = PackedClips.of([Preparer(spec)(perform("walk", subject)) for subject in range(3)])
+    sampler, turn = Sampler(clips, spec, torch.device("cpu")), {"rotate": {}}
+    augmentations = build_augmentations(turn, clips.form.layout)
+    feed = Feed(sampler, np.array([2, 0]), np.zeros(2, int), augmentations, 0.5, 1.0)
+    plain = Step(feed, np.array([0]), torch.Generator(), 0).plain()
+    assert plain.points.equal(sampler.poses(np.array([2]), 0.1, 0.9).points)

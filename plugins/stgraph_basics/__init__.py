@@ -29,9 +29,10 @@ def register_decoders(register: Register[Decoder]) -> None:
 
 @hookimpl
 def register_classifiers(register: Register[Classifier]) -> None:
-    from stgraph_basics.classifier import LinearClassifier
+    from stgraph_basics.classifier import LinearClassifier, VotingClassifier
 
     register("linear", LinearClassifier)
+    register("voting", VotingClassifier)
 
 
 @hookimpl

@@ -3,7 +3,7 @@
 import math
 
 import torch
-from torch import Generator
+from torch import Generator, Tensor
 
 from stgraph import Layout
 from stgraph.data import Augmentation, Poses, uniform
@@ -45,17 +45,24 @@ def mirror(layout: Layout, *, chance: Fraction = 0.5) -> Augmentation:
     """Swap left and right. Not for classes that differ only by side."""
 
     def apply(poses: Poses, generator: Generator) -> Poses:
-        points, confidence, valid = poses[:3]
-        twins = constant(tuple(layout.mirrored), points.device)
-        chosen = uniform(points, generator, len(points), 1, 1, 1).abs() < chance
-        flipped = torch.cat([-points[..., :1], points[..., 1:]], -1)[:, :, :, twins]
-        if confidence is not None:
-            confidence = torch.where(chosen, confidence[..., twins], confidence)
-        valid = torch.where(chosen, valid[..., twins], valid)
-        points = torch.where(chosen[..., None], flipped, points)
-        return poses._replace(points=points, confidence=confidence, valid=valid)
+        return mirror_some(poses, generator, layout, chance)[0]
 
     return apply
+
+
+def mirror_some(
+    poses: Poses, generator: Generator, layout: Layout, chance: float
+) -> tuple[Poses, Tensor]:
+    """The poses with some clips mirrored, and which those are: [clips]."""
+    points, confidence, valid = poses[:3]
+    twins = constant(tuple(layout.mirrored), points.device)
+    chosen = uniform(points, generator, len(points), 1, 1, 1).abs() < chance
+    flipped = torch.cat([-points[..., :1], points[..., 1:]], -1).index_select(3, twins)
+    if confidence is not None:
+        confidence = torch.where(chosen, confidence[..., twins], confidence)
+    valid = torch.where(chosen, valid[..., twins], valid)
+    points = torch.where(chosen[..., None], flipped, points)
+    return poses._replace(points=points, confidence=confidence, valid=valid), chosen.flatten()
 
 
 def noise(layout: Layout, *, offset: NonNegative = 0.03, jitter: NonNegative = 0.0) -> Augmentation:

@@ -1,9 +1,10 @@
-"""The linear classifier."""
+"""Linear classifiers."""
 
+import torch
 from torch import Tensor, nn
 
 from stgraph.nn import Classifier, HeadSpec
-from stgraph.plugin.settings import Fraction
+from stgraph.plugin.settings import Fraction, Positive
 
 
 class LinearClassifier(Classifier):
@@ -17,6 +18,25 @@ class LinearClassifier(Classifier):
         )
 
     def forward(self, pooled: Tensor) -> Tensor:
+        return self.by_scale(pooled).sum(-1)
+
+    def by_scale(self, pooled: Tensor) -> Tensor:
+        """Scores [items, classes, scales]."""
         scales = self.dropout(pooled).unbind(1)
-        scores: list[Tensor] = [layer(x) for layer, x in zip(self.scales, scales, strict=True)]
-        return sum(scores[1:], scores[0])
+        return torch.stack([layer(x) for layer, x in zip(self.scales, scales, strict=True)], -1)
+
+
+class VotingClassifier(LinearClassifier):
+    """A linear layer for each scale, trained on its own, with their scores averaged."""
+
+    def __init__(self, spec: HeadSpec, *, dropout: Fraction = 0.0, lead: Positive = 1.0) -> None:
+        """The first scale counts `lead` times."""
+        super().__init__(spec, dropout=dropout)
+        self.lead = lead
+
+    def forward(self, pooled: Tensor) -> Tensor:
+        votes, extra = self.votes(pooled), self.lead - 1
+        return (votes.sum(-1) + extra * votes[..., 0]) / (len(self.scales) + extra)
+
+    def votes(self, pooled: Tensor) -> Tensor:
+        return self.by_scale(pooled)

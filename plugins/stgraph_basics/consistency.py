@@ -37,12 +37,13 @@ class Consistency(Supervised):
         decay: Fraction = 0.95,
         decoder_weight: NonNegative = 0.1,
         smoothing: Fraction = 0.0,
+        mirror: Fraction = 0.0,
         strong: dict[str, dict[str, Any]] | None = None,
     ) -> None:
         """For the first `start` of the stage, it trains on the labels alone. After that it draws
         `ratio` clips for each labelled one, and adds the `strong` augmentations.
         """
-        super().__init__(spec, decoder_weight=decoder_weight, smoothing=smoothing)
+        super().__init__(spec, decoder_weight=decoder_weight, smoothing=smoothing, mirror=mirror)
         self.ratio, self.weight, self.threshold = ratio, weight, threshold
         self.start, self.decay = start, decay
         self.strong = build_augmentations(strong or {}, spec.model.spec.form.layout)
@@ -60,13 +61,10 @@ class Consistency(Supervised):
         others = step.draw(max(1, round(self.ratio * len(step))))
         guesses, sure = self._guess(others)
         both = step.join(others)
-        logits, values = self.classify(both, both.augment(both.poses(self.horizon), self.strong))
-        known, unknown = logits.split([len(step), len(others)])
+        votes, values = self.classify(both, both.augment(both.poses(self.horizon), self.strong))
+        known, unknown = votes.split([len(step), len(others)])
         values = self.score(known, step.labels, values)
-        each = functional.cross_entropy(
-            unknown, guesses, reduction="none", label_smoothing=self.smoothing
-        )
-        consistency = (each * sure).mean()
+        consistency = (self.cross_entropy(unknown, guesses) * sure).mean()
         return {
             **values,
             "loss": values["loss"]
@@ -77,8 +75,7 @@ class Consistency(Supervised):
 
     @torch.no_grad()
     def _guess(self, clips: Step) -> tuple[Tensor, Tensor]:
-        plain = clips.graph(clips.poses(crop=1.0, augmentations=()))
-        scores = self.teacher.eval()(plain).float().softmax(1)
+        scores = self.teacher.eval()(clips.graph(clips.plain())).float().softmax(1)
         self.guessed.lerp_(scores.mean(0), 1 - _PRIOR_MEMORY)
         aligned = functional.normalize(scores * self.prior / self.guessed.clamp(min=1e-8), 1)
         confidence, guesses = aligned.max(1)

@@ -47,10 +47,10 @@ def _training(request: RecipeRequest, effort: float) -> Table:
     if data.labelled_clips < data.train_clips:
         stage["batch_size"] //= 2
         stage["repeats"] = math.ceil(stage["repeats"] / 2)
+    method: Table = {"name": "supervised", "smoothing": 0.1, "mirror": 0.5}
     if request.semi_supervised:
-        method = {"name": "consistency", "ratio": _DRAWN_A_LABELLED, "smoothing": 0.1}
-        return {**stage, "method": method}
-    return {**stage, "method": {"name": "supervised", "smoothing": 0.1}}
+        method.update(name="consistency", ratio=_DRAWN_A_LABELLED)
+    return {**stage, "method": method}
 
 
 def optimisation(request: RecipeRequest, clips: int, effort: float = 1.0) -> Table:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from stgraph import hookimpl
 
 if TYPE_CHECKING:
-    from stgraph.nn import Backbone
+    from stgraph.nn import Backbone, Encoder
     from stgraph.plugin import Register
     from stgraph.training import Recipe
 
@@ -17,6 +17,13 @@ def register_backbones(register: Register[Backbone]) -> None:
     from stgraph_swift.block import SwiftBlock
 
     register("swift", SwiftBlock)
+
+
+@hookimpl
+def register_encoders(register: Register[Encoder]) -> None:
+    from stgraph_swift.towers import TowersEncoder
+
+    register("towers", TowersEncoder)
 
 
 @hookimpl

@@ -3,8 +3,6 @@
 from stgraph.training import Recipe, RecipeRequest
 from stgraph_basics.presets import QUICK_STACK, base_recipe
 
-_FULL_STACK = {"name": "stack", "widths": (64, 64, 128, 128, 256, 256)}
-
 
 def swift(request: RecipeRequest) -> Recipe:
     """stgraph's own: the most accuracy for the time, from all labels or from few."""
@@ -13,6 +11,7 @@ def swift(request: RecipeRequest) -> Recipe:
     longer = quick and data.labelled_clips == data.train_clips
     return {
         **base_recipe(request, effort=2.25 if longer else 1.0),
-        "encoder": QUICK_STACK if quick else _FULL_STACK,
+        "encoder": {**(QUICK_STACK if quick else {}), "name": "towers"},
+        "classifier": {"name": "voting", "lead": 2.0},  # The joints weigh as much as both bodies.
         "backbone": {"name": "swift"},
     }

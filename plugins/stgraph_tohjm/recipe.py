@@ -25,7 +25,8 @@ def tohjm(request: RecipeRequest) -> Recipe:
         recipe = paper_recipe(pretraining)
         parts["backbone"]["dropout"] = 0.0 if flat else 0.5
     else:
-        pretraining = {**optimisation(request, data.train_clips, effort=0.12), "lr": 0.003}
+        # At a higher rate, predicting poses spoils the encoder for classes.
+        pretraining = {**optimisation(request, data.train_clips, effort=0.12), "lr": 0.0003}
         recipe = base_recipe(request)
         parts["backbone"]["edges"] = "free"
         parts["encoder"]["blocks"] = 1

@@ -13,9 +13,8 @@ def build_model(spec: ModelSpec) -> Model:
     registry = default_registry()
     topology = get_topology(spec.form.layout, spec.input.bones)
     backbone = partial(registry.build, "backbone", spec.backbone)
-    encoder: Encoder = registry.build(
-        "encoder", spec.encoder, EncoderSpec(topology, spec.in_channels, backbone)
-    )
+    context = EncoderSpec(topology, spec.in_channels, spec.form.dimensions, backbone)
+    encoder: Encoder = registry.build("encoder", spec.encoder, context)
     if not isinstance(encoder, Encoder) or not hasattr(encoder, "out_channels"):
         raise StgraphError(
             f"The encoder {spec.encoder['name']!r} must subclass stgraph.nn.Encoder "

@@ -41,6 +41,7 @@ class Backbone(nn.Module):
 class EncoderSpec:
     topology: Topology
     in_channels: int
+    dimensions: int  # The first so many channels are the first stream's coordinates.
     backbone: Callable[[BlockSpec], Backbone]
 
 
@@ -97,6 +98,11 @@ class Classifier(nn.Module):
 
     def forward(self, pooled: Tensor) -> Tensor:
         raise NotImplementedError
+
+    def votes(self, pooled: Tensor) -> Tensor:
+        """Logits [items, classes, voters]. Training scores each voter of an ensemble on its own."""
+        logits: Tensor = self(pooled)
+        return logits[..., None]
 
 
 class Prediction(NamedTuple):

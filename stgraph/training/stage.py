@@ -50,13 +50,8 @@ class Step:
         positions = np.concatenate([self._positions, other._positions])
         return Step(self._feed, positions, self.generator, self.progress)
 
-    def poses(
-        self,
-        horizon: int = 0,
-        crop: float | None = None,
-        augmentations: Sequence[Augmentation] | None = None,
-    ) -> Poses:
-        """A fresh random view of the clips, by default with the run's crop, warp and augmentations.
+    def poses(self, horizon: int = 0, crop: float | None = None) -> Poses:
+        """A fresh random view of the clips, with the run's warp, augmentations and default `crop`.
 
         `horizon` more frames follow the observed ones, withheld from the ends of the clips.
         """
@@ -65,11 +60,17 @@ class Step:
         spare = (1 - (feed.crop if crop is None else crop)) * size
         start, stop = spare * place, 1 - spare * (1 - place)
         warp = None
-        if feed.warp and augmentations is None:
+        if feed.warp:
             warp = feed.warp * (torch.rand(2, len(self), generator=self.generator) * 2 - 1)
         with torch.autocast(feed.sampler.device.type, enabled=False):
             poses = feed.sampler.poses(feed.clips[self._positions], start, stop, horizon, warp)
-        return self.augment(poses, feed.augmentations if augmentations is None else augmentations)
+        return self.augment(poses, feed.augmentations)
+
+    def plain(self) -> Poses:
+        """The clips as testing would see them."""
+        sampler = self._feed.sampler
+        with torch.autocast(sampler.device.type, enabled=False):
+            return sampler.poses(self._feed.clips[self._positions])
 
     def augment(self, poses: Poses, augmentations: Sequence[Augmentation]) -> Poses:
         with torch.autocast(poses.points.device.type, enabled=False):
