@@ -14,6 +14,7 @@ import support
 from benchmarks import baseline
 from stgraph import Clip, StgraphError, get_layout
 from stgraph.inference.export import export_onnx
+from stgraph.inference.jumps import without_jumps
 from stgraph.inference.segments import segments
 from stgraph.training.folder import read_json
 from stgraph.training.serving import fit_temperature
@@ -303,3 +304,13 @@ def test_a_jump_between_two_still_poses_gets_no_live_label(good_run):
     still = np.repeat(frames[[0, len(frames) // 2]], 90, 0)
     assert {answer.label for pose in still for answer in live.update(pose).values()} == {None}
     assert any(answer.label for pose in frames for answer in live.update(pose).values())
+
+
+def test_a_lone_jump_is_undone_for_its_person_alone():
+    points = np.ones((2, 6, 17, 2), np.float32)
+    points[0, 3:] = 5
+    points[0, 0, 4] = 0  # Missing, and to stay so.
+    points[1] += np.arange(6)[:, None, None]
+    steady = without_jumps(stgraph.Clip(points, stgraph.get_layout("coco17"))).keypoints
+    np.testing.assert_array_equal(steady[0], np.where(points[0] == 0, 0, 5))
+    np.testing.assert_array_equal(steady[1], points[1])

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from stgraph.errors import StgraphError
+from stgraph.inference.jumps import without_jumps
 from stgraph.inference.predictor import Answer, Predictor
 from stgraph.inference.segments import LEAST_SCORE, is_mostly_there, window_frames
 from stgraph.limits import MAX_PERSONS, check_limit
@@ -16,7 +17,6 @@ from stgraph.skeleton.clip import Floats, seen_joints, usual_up
 from stgraph.skeleton.convert import check_convertible
 from stgraph.skeleton.tracking import match_poses
 
-_JUMP = 2  # Times the next largest step.
 _PATIENCE_SECONDS = 1.0
 
 
@@ -140,19 +140,5 @@ class Live:
 
     def _window(self, person: _Person) -> Clip:
         points, confidence = person.history[..., :-1], person.history[..., -1]
-        clip = Clip(_without_jump(points, confidence > 0)[None], self.layout, confidence[None])
+        clip = without_jumps(Clip(points[None], self.layout, confidence[None]))
         return replace(clip, up=self._up or usual_up(self.layout, clip.dimensions))
-
-
-def _without_jump(points: Floats, valid: NDArray[np.bool_]) -> Floats:
-    """Undo a lone large step, as when an estimator finds a pose anew: it is no action.
-
-    Shapes:
-        points: [frames, joints, dimensions]; valid: [frames, joints]
-    """
-    steps = np.diff(points, axis=0) * (valid[1:] & valid[:-1])[..., None]
-    sizes = np.linalg.norm(steps, axis=-1).sum(1)
-    if len(sizes) < 2 or sizes.max() <= _JUMP * np.sort(sizes)[-2]:
-        return points
-    at = int(sizes.argmax())
-    return np.concatenate([points[: at + 1] + steps[at], points[at + 1 :]])

@@ -12,12 +12,13 @@ import numpy as np
 from stgraph.data.long_clip import LongClip
 from stgraph.data.prepare import Prepared
 from stgraph.errors import StgraphError
+from stgraph.inference.jumps import without_jumps
 from stgraph.inference.predictor import Predictor
 from stgraph.nn.model import Serving
 from stgraph.skeleton import Clip
 
 _CELLS_A_WINDOW = 8  # Windows advance by one cell, which is also how finely time is labelled.
-_FEWEST_CELLS = 4  # A jump from one frame to the next stirs three.
+_FEWEST_CELLS = 4  # A twitch stirs up to three.
 _FRAGMENT_CELLS = 5
 _WINDOWS_AT_ONCE = 64
 _PAUSE_SHARE = 0.3  # Of the activity that a whole window needs.
@@ -135,7 +136,8 @@ def _covering(
         distinct = sorted(set(batch))  # No window overhangs the clip by more than half.
         cuts = (clip.cut(round(max(at, 0) * cell), round((at + length) * cell)) for at in distinct)
         prepared = [
-            predictor.prepare(_present(cut)) if is_mostly_there(cut) else None for cut in cuts
+            predictor.prepare(without_jumps(_present(cut))) if is_mostly_there(cut) else None
+            for cut in cuts
         ]
         measured = dict(zip(distinct, measure(prepared), strict=True))
         for first in batch:
