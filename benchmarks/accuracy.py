@@ -58,15 +58,7 @@ GROUPS = {
     "swift": {f"swift {name}": {"plugin": "swift", "dataset": name} for name in DATASETS},
     "few-labels": few_labels("swift"),
     "few-labels-tohjm": few_labels("tohjm"),
-    "long-tail": {
-        "tail": TAIL,
-        "tail alone": {**TAIL, "supervised_only": True},
-        "tail alone unbalanced": {
-            **TAIL,
-            "supervised_only": True,
-            "set": {"stages.train.balance": 0},
-        },
-    },
+    "long-tail": {"tail": TAIL, "tail alone": {**TAIL, "supervised_only": True}},
     "claims": {
         "as the paper": claim(),
         **{f"loss {name}": claim(loss=name) for name in ("ohkm", "mse")},
