@@ -20,12 +20,14 @@ from stgraph.data.prepare import Preparer
 from stgraph.data.sampler import Sampler
 from stgraph.graph import get_topology
 from stgraph.nn import BatchNorm, Conv, GraphConv, cpu
+from stgraph.nn.products import product
 from stgraph.plugin import default_registry
 from stgraph.testing.support import sample_poses
 from stgraph.training import StageSpec, Step, loop
 from stgraph.training.compiling import compile_model
 from stgraph.training.feed import Feed, build_augmentations
 from stgraph_datasets.demo import perform
+from stgraph_stgcn.block_plus import SixBranches
 from support import tiny
 
 RECIPES = ["tohjm", "stgcn", "stgcnpp", "istgcn", "swift"]
@@ -86,6 +88,31 @@ def test_the_cpus_graph_convolution_equals_the_plain_one(edges, frames, channels
         y = conv.to(dtype)(x.to(dtype), topology.matrices[0].to(dtype))
         results.append((y, torch.autograd.grad(y.square().sum(), [x, *conv.parameters()])))
     torch.testing.assert_close(*results, atol=1e-3, rtol=1e-3, check_dtype=False)
+
+
+@pytest.mark.parametrize("shared", [True, False])
+@pytest.mark.parametrize("precision", ["none", "ieee"])
+def test_products_keep_float32s_precision_and_leave_torchs_setting(shared, precision, request):
+    setting = torch.backends.mkldnn.matmul
+    request.addfinalizer(partial(setattr, setting, "fp32_precision", setting.fp32_precision))
+    setting.fp32_precision = precision
+    inputs = torch.randn(1 if shared else 3, 75, 25), torch.randn(3, 25, 512)
+    results = []
+    for multiply, dtype in ((product, torch.float32), (torch.matmul, torch.float64)):
+        leaves = [tensor.to(dtype).detach().requires_grad_() for tensor in inputs]
+        y = multiply(*leaves)
+        first = torch.autograd.grad(y.square().sum(), leaves, create_graph=True)
+        results.append((y, *first, *torch.autograd.grad(first[1].square().sum(), leaves)))
+    for ours, exact in zip(*results, strict=True):
+        assert (ours - exact).norm() < 1e-5 * exact.norm()  # bfloat16 would be off by 2e-3.
+    assert setting.fp32_precision == precision
+
+
+@pytest.mark.parametrize("frames", [1, 2, 7])
+@pytest.mark.parametrize("stride", [1, 2, 3])
+def test_six_branches_give_the_same_without_gradients(frames, stride):
+    branches, x = SixBranches(14, stride).eval(), torch.randn(2, 3, frames, 14)
+    torch.testing.assert_close(stgraph.freeze(branches)(x), branches(x))
 
 
 @pytest.mark.parametrize("momentum", [0.1, None])

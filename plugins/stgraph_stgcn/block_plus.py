@@ -17,6 +17,7 @@ from stgraph.nn import (
     shortcut,
 )
 from stgraph.nn.norm import channels_first, channels_last, normed
+from stgraph.nn.products import is_eager_cpu
 from stgraph.plugin.settings import Fraction
 
 
@@ -46,7 +47,13 @@ class SixBranches(nn.Module):
         return mixed
 
     def _pool(self, x: Tensor) -> Tensor:
-        image = channels_first(x.contiguous())
+        x = x.contiguous()
+        if is_eager_cpu(x) and not x.requires_grad:  # torch's pool would find the indices too.
+            y = x.clone()
+            y[:, :, 1:].clamp_(min=x[:, :, :-1])
+            y[:, :, :-1].clamp_(min=x[:, :, 1:])
+            return y[:, :, :: self.stride]
+        image = channels_first(x)
         return channels_last(functional.max_pool2d(image, (1, 3), (1, self.stride), (0, 1)))
 
     def fold(self) -> None:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from stgraph.nn import mix_nodes
+from stgraph.nn.products import product
 
 
 class NodeLinear(nn.Module):
@@ -18,7 +19,7 @@ class NodeLinear(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         by_node = x.transpose(0, 1)
-        y = torch.baddbmm(self.bias, by_node.flatten(1, 2), self.weight)
+        y = product(by_node.flatten(1, 2), self.weight) + self.bias
         return torch.unflatten(y, 1, by_node.shape[1:3]).transpose(0, 1)
 
 

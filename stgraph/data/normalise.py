@@ -41,6 +41,8 @@ def body_size(poses: Poses, observed: int, topology: Topology) -> Tensor:
 def _main_person(poses: Poses, observed: int) -> tuple[Tensor, Tensor]:
     """Points and validity [clips, frames, joints, ...] of the first who is there."""
     points, valid = poses.points[:, :, :observed], poses.valid[:, :, :observed]
+    if points.shape[1] == 1:
+        return points[:, 0], valid[:, 0]
     clips = torch.arange(points.shape[0], device=points.device)
     main = valid.any(3).any(2).float().argmax(1)
     return points[clips, main], valid[clips, main]

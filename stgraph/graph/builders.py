@@ -106,7 +106,8 @@ def batch_from_tensors(
         ends = occupied[present] * torch.arange(1, valid.shape[1] + 1, device=valid.device)
         length = torch.zeros_like(slots).scatter_reduce_(0, clip, ends.amax(1), "amax")
     x = points if confidence is None else torch.cat([points, confidence[..., None]], -1)
-    features = subtract_coordinates(x[present], valid[present], points.shape[-1], topology)
+    x, valid = x.index_select(0, present), valid.index_select(0, present)
+    features = subtract_coordinates(x, valid, points.shape[-1], topology)
     whole: dict[str, Any] = {
         "num_persons": persons,
         "num_slots": slots,

@@ -8,8 +8,9 @@ from torch.nn import functional
 
 from stgraph.errors import StgraphError
 from stgraph.nn.contracts import BlockSpec
-from stgraph.nn.cpu import as_image, is_eager_cpu, spectral_conv, spectral_pays, spectral_weight
+from stgraph.nn.cpu import as_image, spectral_conv, spectral_pays, spectral_weight
 from stgraph.nn.norm import BatchNorm, channels_first, channels_last, normed
+from stgraph.nn.products import is_eager_cpu
 
 _NORMED = "UnsafeViewBackward0"  # What `BatchNorm` returns. No backward pass reads it.
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from stgraph.nn.norm import channels_first, channels_last
+from stgraph.nn.products import product
 
 _SPARSE_SHARE = 0.12  # Of non-zeros in a matrix, below which summing rows beats a product.
 _TRANSFORM_COST = 3  # Of a multiplication in a thin product, against one in a convolution.
@@ -17,26 +18,13 @@ _WIDE, _LARGE = 64, 400_000  # Channels and values from which subsets go backwar
 _PLAIN = (None, (1, 1), (0, 0), (1, 1), False, (0, 0), 1)
 
 
-def is_eager_cpu(x: Tensor) -> bool:
-    return (
-        not torch.compiler.is_compiling()
-        and type(x) is Tensor
-        and x.is_cpu
-        and x.dtype == torch.float32
-        and not torch.is_autocast_enabled("cpu")
-        and not torch._C._get_tracing_state()
-        and not torch._C._are_functorch_transforms_active()
-    )
-
-
 def mix_rows(
     matrix: Tensor, x: Tensor, skip_zeros: bool = True, onto: Tensor | None = None
 ) -> Tensor:
     """[1 or persons, targets, sources] times [persons, sources, values], added `onto` a sum."""
     persons, sources = x.shape[:2]
     if not skip_zeros or len(matrix) > 1 or matrix.count_nonzero() > _SPARSE_SHARE * matrix.numel():
-        matrices = matrix.expand(persons, -1, -1)
-        return matrices.bmm(x) if onto is None else onto.baddbmm_(matrices, x)
+        return product(matrix, x) if onto is None else onto.add_(product(matrix, x))
     target, source = matrix[0].nonzero().T
     rows = (source + sources * torch.arange(persons)[:, None]).flatten()
     counts = target.bincount(minlength=matrix.shape[1]).repeat(persons)
@@ -121,12 +109,12 @@ def spectral_conv(x: Tensor, spectrum: Tensor, bias: Tensor, kernel: int, stride
     persons, nodes, frames, _ = x.shape
     forward, _, inverse = _bases(frames, kernel)
     rows = persons * nodes
-    waves = torch.bmm(forward.expand(rows, -1, -1), x.flatten(0, 1)).view(1, persons, nodes, -1)
+    waves = product(forward[None], x.flatten(0, 1)).view(1, persons, nodes, -1)
     # The first product is the constant wave, and so can carry the bias.
     offset = functional.pad(bias / inverse[0, 0], (0, len(spectrum) - len(bias)))
     products = functional.conv2d(channels_first(waves), spectrum, offset, groups=len(forward))
     by_product = channels_last(products).reshape(rows, len(forward), -1)
-    y = torch.bmm(inverse[::stride].contiguous().expand(rows, -1, -1), by_product)
+    y = product(inverse[None, ::stride].contiguous(), by_product)
     return y.view(persons, nodes, *y.shape[1:])
 
 

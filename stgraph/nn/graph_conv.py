@@ -9,8 +9,9 @@ from torch.nn import functional
 from stgraph.graph import Nodes, Strategy, partition_masks
 from stgraph.graph.partitions import split_links
 from stgraph.nn.conv import conv_parameters
-from stgraph.nn.cpu import GraphProduct, is_eager_cpu
+from stgraph.nn.cpu import GraphProduct
 from stgraph.nn.norm import BatchNorm, channels_first, channels_last, normed
+from stgraph.nn.products import is_eager_cpu, product
 
 
 def mix_nodes(matrix: Tensor, x: Tensor) -> Tensor:
@@ -21,8 +22,7 @@ def mix_nodes(matrix: Tensor, x: Tensor) -> Tensor:
         x: [persons, sources, ...]
         returns: [persons, targets, ...]
     """
-    mixed = torch.bmm(matrix.expand(x.shape[0], -1, -1), x.flatten(2))
-    return torch.unflatten(mixed, 2, x.shape[2:])
+    return torch.unflatten(product(matrix, x.flatten(2)), 2, x.shape[2:])
 
 
 class GraphConv(nn.Module):
