@@ -79,6 +79,13 @@ def test_each_tower_learns_as_if_it_were_alone():
     assert before.any() and gradient().equal(before)
 
 
+def test_the_logged_accuracy_weighs_the_towers_as_the_model_does():
+    model = stgraph.create_model("swift", "kinect20", 2, preset="quick")
+    stage = Supervised(StageSpec(model, None, torch.ones(2)))
+    votes = torch.tensor([[[3.0, 0, 0], [0, 2, 2]]])  # An even vote would go to class 1.
+    assert stage.score(votes, torch.tensor([0]), {})["train_accuracy"] == 1
+
+
 def test_classes_that_differ_only_by_side_survive_the_default_mirroring():
     twins = stgraph.get_layout("kinect20").mirrored
     for subject in range(24):

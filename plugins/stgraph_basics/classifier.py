@@ -35,8 +35,11 @@ class VotingClassifier(LinearClassifier):
         self.lead = lead
 
     def forward(self, pooled: Tensor) -> Tensor:
-        votes, extra = self.votes(pooled), self.lead - 1
-        return (votes.sum(-1) + extra * votes[..., 0]) / (len(self.scales) + extra)
+        return self.tally(self.votes(pooled))
 
     def votes(self, pooled: Tensor) -> Tensor:
         return self.by_scale(pooled)
+
+    def tally(self, votes: Tensor) -> Tensor:
+        extra = self.lead - 1
+        return (votes.sum(-1) + extra * votes[..., 0]) / (len(self.scales) + extra)

@@ -71,11 +71,8 @@ class Supervised(Stage):
         if values:
             values = {"cross_entropy": loss, **values}
             loss = loss + self.decoder_weight * values["prediction"]
-        return {
-            "loss": loss,
-            "train_accuracy": (votes.sum(2).argmax(1) == labels).float().mean(),
-            **values,
-        }
+        right = self.model.classifier.tally(votes).argmax(1) == labels
+        return {"loss": loss, "train_accuracy": right.float().mean(), **values}
 
 
 class SelfSupervised(Stage):

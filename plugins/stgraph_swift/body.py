@@ -5,15 +5,13 @@ from itertools import combinations
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from stgraph.graph import Nodes, Scale
 from stgraph.nn import Conv, InputNorm, activate, masked_mean
+from stgraph.nn.measure import Measure
 
 _MOST_SPANNED_JOINTS = 25  # Their pairs grow with the square, so larger layouts are sampled.
 _SHORTEST = 1e-3
-# Values [persons, dimensions, items, frames], and where they are known [persons, items, frames].
-Measure = tuple[Tensor, Tensor]
 
 
 class BodyDescription(nn.Module):
@@ -44,39 +42,29 @@ class BodyDescription(nn.Module):
         x = torch.where(valid[..., None], joints.x[..., : self.dimensions], 0)
         place = masked_mean(x.transpose(1, 2), valid.mT)[:, None].movedim(3, 1)
         about_mean = (x - masked_mean(x, valid)[:, :, None]).movedim(3, 1)
-        points = x.movedim(3, 1).contiguous(), valid
-        bones, whole = _differences(points, self.bones)
-        spans, spanned = _differences(points, self.spans)
-        directions = bones / _lengths(bones), whole
+        # Each measure is [persons, dimensions or 1, items, frames].
+        points = Measure(x.movedim(3, 1).contiguous(), valid[:, None])
+        bones, spans = (
+            points.take(2, pairs[:, 0]).minus(points.take(2, pairs[:, 1]))
+            for pairs in (self.bones, self.spans)
+        )
+        directions = bones._replace(values=bones.values / _lengths(bones.values))
         measures = [
             directions,
-            _motion(directions),
-            _motion(points),
-            (about_mean, valid),
-            (place, valid.any(1, keepdim=True)),
-            (_lengths(spans), spanned),
+            directions.motion(3),
+            points.motion(3),
+            Measure(about_mean, points.known),
+            Measure(place, points.known.any(2, keepdim=True)),
+            Measure(_lengths(spans.values), spans.known),
         ]
         values = torch.cat([value.flatten(1, 2) for value, _ in measures], 1)
-        known = torch.cat([mask.repeat(1, value.shape[1], 1) for value, mask in measures], 1)
+        known = torch.cat([mask.expand_as(value).flatten(1, 2) for value, mask in measures], 1)
         described: Tensor = self.norm(Scale(values[..., None], known, joints.links)).x
         return described.transpose(1, 3).contiguous()
 
 
-def _differences(points: Measure, pairs: Tensor) -> Measure:
-    (first, first_known), (second, second_known) = (
-        [tensor.index_select(-2, joints) for tensor in points] for joints in pairs.unbind(1)
-    )
-    return first - second, first_known & second_known
-
-
 def _lengths(vectors: Tensor) -> Tensor:
     return vectors.square().sum(1, keepdim=True).clamp(min=_SHORTEST**2).sqrt()
-
-
-def _motion(measure: Measure) -> Measure:
-    values, known = measure
-    change, both = values[..., 1:] - values[..., :-1], known[..., 1:] & known[..., :-1]
-    return functional.pad(change, (0, 1)), torch.cat([both, torch.zeros_like(known[..., :1])], -1)
 
 
 class BodyTower(nn.Module):

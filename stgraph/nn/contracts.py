@@ -104,6 +104,10 @@ class Classifier(nn.Module):
         logits: Tensor = self(pooled)
         return logits[..., None]
 
+    def tally(self, votes: Tensor) -> Tensor:
+        """The logits that `forward` makes of those votes."""
+        return votes.mean(-1)
+
 
 class Prediction(NamedTuple):
     """A decoder's answer, beside the one that needs no network.

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from stgraph.data.input import Stream
 from stgraph.graph import Nodes, Scale
+from stgraph.nn.measure import Measure
 
 
 class Streams(nn.Module):
@@ -31,18 +31,13 @@ class Streams(nn.Module):
     def forward(self, scale: Scale, is_coordinate: Tensor) -> Scale:
         valid = scale.valid[..., None]
         x = torch.where(valid, scale.x, 0)
-        bases = {"joint": (x, valid)}
+        joints = Measure(x, valid)
+        bases = {"joint": joints}
         if any(stream.startswith("bone") for stream in self.streams):
-            whole = valid & valid.index_select(1, self.parents)
-            bases["bone"] = ((x - x.index_select(1, self.parents)) * whole, whole)
+            bases["bone"] = joints.minus(joints.take(1, self.parents))
         channels = []
         for stream in self.streams:
             base, _, motion = stream.partition("-")
-            values, known = bases[base]
-            if motion:
-                change = (values[:, :, 1:] - values[:, :, :-1]) * (
-                    known[:, :, 1:] & known[:, :, :-1]
-                )
-                values = functional.pad(change, (0, 0, 0, 1))
-            channels.append(torch.where(is_coordinate, values, x))
+            values, known = bases[base].motion(2) if motion else bases[base]
+            channels.append(torch.where(is_coordinate, values * known, x))
         return scale.strided(torch.cat(channels, -1))
