@@ -11,11 +11,13 @@ import click
 from loky import get_reusable_executor
 
 import stgraph
-from benchmarks import long_tail
+from benchmarks import long_tail, pairs
 from benchmarks.measure import row
 
 DATASETS = ("utd-mhad", "ucla")
 TAIL = {"plugin": "swift", "dataset": "ucla-long-tail", "labels": 0.3}
+PAIRS = {"plugin": "swift", "dataset": "utd-mhad-pairs", "epochs": 50}
+UNRELATED = {"input.streams": ["joint", "bone", "joint-motion"], "encoder.partners": False}
 PLAIN_UNIT = {"backbone.attention": False}
 # The papers' claims are tested as the papers train, on small clips: no mirroring, no consistency
 # stage, and pretraining at a full rate.
@@ -59,6 +61,7 @@ GROUPS = {
     "few-labels": few_labels("swift"),
     "few-labels-tohjm": few_labels("tohjm"),
     "long-tail": {"tail": TAIL, "tail alone": {**TAIL, "supervised_only": True}},
+    "pairs": {"pairs": PAIRS, "pairs unrelated": {**PAIRS, "set": UNRELATED}},
     "claims": {
         "as the paper": claim(),
         **{f"loss {name}": claim(loss=name) for name in ("ohkm", "mse")},
@@ -85,8 +88,9 @@ GROUPS = {
 }
 
 
-def add_long_tail():
-    stgraph.plugin.default_registry().add(long_tail, "benchmark")
+def add_datasets():
+    for module in (long_tail, pairs):
+        stgraph.plugin.default_registry().add(module, module.__name__)
 
 
 def train(arguments):
@@ -117,7 +121,7 @@ def report(name, results, tail=False):
 @click.option("--jobs", default=1, help="Runs at a time. Several get one thread each.")
 @click.option("--out", default="runs/accuracy", type=Path)
 def main(groups, seeds, preset, device, jobs, out):
-    add_long_tail()
+    add_datasets()
     cases = {name: case for group in groups or GROUPS for name, case in GROUPS[group].items()}
     folders = {
         name: [out / preset / f"{name} {seed}".replace(" ", "-") for seed in range(seeds)]
@@ -129,13 +133,13 @@ def main(groups, seeds, preset, device, jobs, out):
         for seed, folder in enumerate(folders[name])
     ]
     threads = {"OMP_NUM_THREADS": "1"} if jobs > 1 else {}
-    results = get_reusable_executor(jobs, env=threads, initializer=add_long_tail).map(train, runs)
+    results = get_reusable_executor(jobs, env=threads, initializer=add_datasets).map(train, runs)
     row("Run", "Top-1, %", "Without copies of training clips", "Rare classes", "Seconds")
     for name in cases:
         found = list(islice(results, seeds))
         if " alone" in name:  # Its method, with no weight, says which test clips are copies.
-            pairs = zip(folders[name], folders[name.partition(" alone")[0]], strict=True)
-            for result, pair in zip(found, pairs, strict=True):
+            both = zip(folders[name], folders[name.partition(" alone")[0]], strict=True)
+            for result, pair in zip(found, both, strict=True):
                 result.update(stgraph.evaluate(pair, weights=[1, 0], device=device, quiet=True))
         report(name, found, tail=name in GROUPS["long-tail"])
         if name in GROUPS["swift"]:

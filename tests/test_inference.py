@@ -202,6 +202,7 @@ def test_live_from_standard_input(good_run, cli):
         ("stgcnpp", "ntu25", 3, {"input.sampling": "pick", "input.align": True}),
         ("istgcn", "hand21", 2, {}),
         ("swift", "kinect20", 3, {"input.persons": 1}),
+        ("swift", "coco17", 3, {"input.streams": ["joint", "partner"], "encoder.partners": True}),
     ],
 )
 def test_onnx_takes_any_clips_persons_and_frames(name, layout, channels, settings):

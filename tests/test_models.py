@@ -167,16 +167,29 @@ def test_streams():
     points, scores = torch.randn(5, 17, 2), torch.rand(5, 17) + 0.1
     scores[2, 7] = 0
     topology = get_topology("coco17")
-    joints = lower(stgraph.build_graph(points, "coco17", scores), topology).joint
+    graph = lower(stgraph.build_graph(points, "coco17", scores), topology)
     names = ("joint", "bone", "joint-motion", "bone-motion")
-    wrist = (
-        Streams(names, topology.nodes["joint"])(joints, torch.arange(3) < 2).x[0, 9].view(5, 4, 3)
-    )
+    streams = Streams(names, topology.nodes["joint"])
+    wrist = streams(graph.joint, graph.is_coordinate, graph.clip).x[0, 9].view(5, 4, 3)
     bone = points[:, 9] - points[:, 7]
     expected = [points[0, 9], bone[0], points[1, 9] - points[0, 9], bone[1] - bone[0]]
     torch.testing.assert_close(wrist[0, :, :2], torch.stack(expected))
     assert (wrist[..., 2] == scores[:, 9, None]).all()
     assert not wrist[2, 1, :2].any() and not wrist[1:3, 3, :2].any() and not wrist[4, 2:, :2].any()
+
+
+def test_the_partner_stream_is_the_offset_from_the_others_in_the_same_clip():
+    lone, pair, three = (torch.randn(count, 2, 17, 2) for count in (1, 2, 3))
+    pair[1, 0, 9] = three[2, 0, 9] = 0
+    topology = get_topology("coco17")
+    graph = lower(build_batch([lone, pair, three], "coco17"), topology)
+    streams = Streams(["partner"], topology.nodes["joint"])
+    wrists = streams(graph.joint, graph.is_coordinate, graph.clip).x[:, 9]
+    assert not wrists[0].any() and not wrists[1:3, 0].any()
+    torch.testing.assert_close(wrists[1, 1], pair[0, 1, 9] - pair[1, 1, 9])
+    torch.testing.assert_close(wrists[2], -wrists[1])
+    torch.testing.assert_close(wrists[3, 0], three[0, 0, 9] - three[1, 0, 9])
+    torch.testing.assert_close(wrists[3, 1], three[0, 1, 9] - three[1:, 1, 9].mean(0))
 
 
 @pytest.mark.parametrize("name", RECIPES)

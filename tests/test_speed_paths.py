@@ -150,6 +150,8 @@ def test_rounding_persons_up_changes_nothing(name):
 def test_whole_graph_compilation_with_no_breaks_or_recompiles(name):
     torch.compiler.reset()
     settings = {"encoder.widths": [8], "encoder.strides": [2]}
+    if name == "swift":
+        settings |= {"input.streams": ["joint", "bone", "partner"], "encoder.partners": True}
     model, counter = (
         create_model(name, "ntu25", 3, preset="quick", set=settings),
         CompileCounterWithBackend("eager"),

@@ -11,7 +11,8 @@ from torch.nn import functional
 import stgraph
 from stgraph import testing
 from stgraph.graph import Scale, get_topology
-from stgraph.training import StageSpec
+from stgraph.training import DataFacts, StageSpec
+from stgraph.training.resolve import resolve
 from stgraph_basics.stages import Supervised
 from stgraph_datasets.demo import perform
 from stgraph_swift.body import BodyDescription
@@ -23,7 +24,8 @@ JOINTS = get_topology("kinect20").nodes["joint"]
 def describe(points, valid, joints=JOINTS):
     """[frames, channels] of one person. An untrained norm in evaluation mode changes nothing."""
     description = BodyDescription(joints, points.shape[-1]).eval()
-    return description(Scale(points[None], valid[None], torch.zeros(1)))[0, 0].detach()
+    scale = Scale(points[None], valid[None], torch.zeros(1))
+    return description(scale, torch.zeros(1))[0, 0].detach()
 
 
 def test_the_description_of_a_body():
@@ -57,9 +59,27 @@ def test_a_large_layout_has_a_bounded_number_of_distances():
     assert BodyDescription(joints, 3).channels == (4 * 33 + 1) * 3 + 25 * 24 // 2
 
 
-@pytest.mark.parametrize("strides", [[1, 1], [2, 3]])
-def test_the_towers_keep_an_encoders_promises(strides):
-    testing.check_encoder("towers", widths=[8, 12], strides=strides)
+def test_partners_add_the_distances_between_two_peoples_ends():
+    points, valid = torch.randn(3, 20, 2, 3), torch.ones(3, 20, 2, dtype=torch.bool)
+    description = BodyDescription(JOINTS, 3, partners=True).eval()
+    found = description(Scale(points, valid, torch.zeros(1)), torch.tensor([0, 0, 1]))[
+        :, 0, :, -36:
+    ]
+    ends = points[:, [JOINTS.depths.index(0), 3, 7, 11, 15, 19], 1]  # Centre, head, hands and feet.
+    expected = torch.cdist(ends[0], ends[1]).flatten()
+    torch.testing.assert_close(found[0, 1], expected, atol=1e-4, rtol=1e-4)
+    assert not found[2].any()
+
+
+@pytest.mark.parametrize("persons", [1, 2])
+def test_people_are_related_by_default_where_the_clips_hold_several(persons):
+    config = resolve([{"plugin": "swift", "preset": "quick"}], DataFacts(mean_persons=persons))
+    assert config.encoder["partners"] == ("partner" in config.input.streams) == (persons > 1)
+
+
+@pytest.mark.parametrize(("strides", "partners"), [([1, 1], False), ([2, 3], True)])
+def test_the_towers_keep_an_encoders_promises(strides, partners):
+    testing.check_encoder("towers", widths=[8, 12], strides=strides, partners=partners)
     testing.check_classifier("voting", lead=3)
 
 

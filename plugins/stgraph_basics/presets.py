@@ -23,7 +23,7 @@ def base_recipe(request: RecipeRequest, effort: float = 1.0) -> Recipe:
     return {
         "input": {
             "frames": frames if request.preset == "quick" else 64,
-            "streams": ["joint", "bone", "joint-motion"],
+            "streams": ["joint", "bone", "joint-motion", *["partner"] * has_partners(data)],
             "align": frontal,
             "margin": 0.05,
         },
@@ -38,6 +38,11 @@ def base_recipe(request: RecipeRequest, effort: float = 1.0) -> Recipe:
         "loss": {"name": "mse"},
         "stages": {"train": _training(request, effort)},
     }
+
+
+def has_partners(data: DataFacts) -> bool:
+    """Whether enough clips hold a second person to learn from how the two relate."""
+    return data.mean_persons >= 1.1
 
 
 def _training(request: RecipeRequest, effort: float) -> Table:

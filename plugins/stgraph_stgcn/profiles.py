@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from stgraph import Clip, StgraphError
 from stgraph.data import Profile
-from stgraph.data.input import Stream
+from stgraph.data.input import OwnStream
 from stgraph.data.prepare import main_people
 from stgraph.plugin.settings import Count
 
@@ -76,7 +76,7 @@ class Padded(Profile):
 
 
 class _Pyskl(Profile):
-    def __init__(self, stream: Stream, frames: int, persons: int) -> None:
+    def __init__(self, stream: OwnStream, frames: int, persons: int) -> None:
         self.stream, self.persons = stream, persons
         self.sampling = {
             "frames": frames,
@@ -115,7 +115,7 @@ class Pyskl2d(_Pyskl):
         self,
         *,
         size: tuple[Count, Count] | None = None,
-        stream: Stream = "joint",
+        stream: OwnStream = "joint",
         frames: Count = 100,
         persons: Count = 2,
     ) -> None:
@@ -134,7 +134,7 @@ class Pyskl3d(_Pyskl):
     dimensions = 3
 
     def __init__(
-        self, *, align: bool = True, stream: Stream = "joint", frames: Count = 100
+        self, *, align: bool = True, stream: OwnStream = "joint", frames: Count = 100
     ) -> None:
         super().__init__(stream, frames, persons=2)
         self.align = align

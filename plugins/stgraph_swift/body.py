@@ -1,7 +1,7 @@
 """The whole body as one node: its description in each frame, and a network along time."""
 
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, product
 
 import torch
 from torch import Tensor, nn
@@ -10,34 +10,39 @@ from stgraph.graph import Nodes, Scale
 from stgraph.nn import Conv, InputNorm, activate, masked_mean
 from stgraph.nn.measure import Measure
 
-_MOST_SPANNED_JOINTS = 25  # Their pairs grow with the square, so larger layouts are sampled.
+# Pairs grow with the square, so larger layouts are sampled.
+_MOST_SPANNED_JOINTS, _MOST_REACHING_JOINTS = 25, 10
 _SHORTEST = 1e-3
 
 
 class BodyDescription(nn.Module):
     """Directions of bones, motions, distances between joints and the body's place, normalised.
 
-    Whatever needs a missing joint is zero.
+    With `partners`, also the distances from the centre and the ends of the limbs to those of the
+    others in the clip. Whatever needs a missing joint is zero.
 
     Shapes:
-        joints.x: [persons, joints, frames, dimensions or more]
+        joints.x: [persons, joints, frames, dimensions or more]; clip: [persons]
         returns: [persons, 1, frames, channels]
     """
 
     bones: Tensor
     spans: Tensor
+    reaches: Tensor
 
-    def __init__(self, joints: Nodes, dimensions: int) -> None:
+    def __init__(self, joints: Nodes, dimensions: int, partners: bool = False) -> None:
         super().__init__()
-        spanned = torch.linspace(0, len(joints) - 1, _MOST_SPANNED_JOINTS).round().long().unique()
-        bones, spans = list(enumerate(joints.parents)), list(combinations(spanned.tolist(), 2))
-        for name, pairs in (("bones", bones), ("spans", spans)):
+        bones = list(enumerate(joints.parents))
+        spans = list(combinations(_sample(range(len(joints)), _MOST_SPANNED_JOINTS), 2))
+        ends = [joint for joint, parent in bones if joint == parent or joint not in joints.parents]
+        reaches = list(product(_sample(ends, _MOST_REACHING_JOINTS), repeat=2)) if partners else []
+        for name, pairs in (("bones", bones), ("spans", spans), ("reaches", reaches)):
             self.register_buffer(name, torch.tensor(pairs).long().view(-1, 2), persistent=False)
         self.dimensions = dimensions
-        self.channels = (4 * len(joints) + 1) * dimensions + len(spans)
+        self.channels = (4 * len(joints) + 1) * dimensions + len(spans) + len(reaches)
         self.norm = InputNorm(self.channels, 1)
 
-    def forward(self, joints: Scale) -> Tensor:
+    def forward(self, joints: Scale, clip: Tensor) -> Tensor:
         valid = joints.valid
         x = torch.where(valid[..., None], joints.x[..., : self.dimensions], 0)
         place = masked_mean(x.transpose(1, 2), valid.mT)[:, None].movedim(3, 1)
@@ -57,10 +62,19 @@ class BodyDescription(nn.Module):
             Measure(place, points.known.any(2, keepdim=True)),
             Measure(_lengths(spans.values), spans.known),
         ]
+        if len(self.reaches):
+            ours, theirs = self.reaches.unbind(1)
+            reaches = points.take(2, ours).minus(points.of_partners(clip).take(2, theirs))
+            measures.append(Measure(_lengths(reaches.values), reaches.known))
         values = torch.cat([value.flatten(1, 2) for value, _ in measures], 1)
         known = torch.cat([mask.expand_as(value).flatten(1, 2) for value, mask in measures], 1)
         described: Tensor = self.norm(Scale(values[..., None], known, joints.links)).x
         return described.transpose(1, 3).contiguous()
+
+
+def _sample(joints: Sequence[int], most: int) -> list[int]:
+    places = torch.linspace(0, len(joints) - 1, most).round().long().unique()
+    return [joints[place] for place in places.tolist()]
 
 
 def _lengths(vectors: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """The `swift` recipe."""
 
 from stgraph.training import Recipe, RecipeRequest
-from stgraph_basics.presets import QUICK_STACK, base_recipe
+from stgraph_basics.presets import QUICK_STACK, base_recipe, has_partners
 
 
 def swift(request: RecipeRequest) -> Recipe:
@@ -11,7 +11,11 @@ def swift(request: RecipeRequest) -> Recipe:
     longer = quick and data.labelled_clips == data.train_clips
     return {
         **base_recipe(request, effort=2.25 if longer else 1.0),
-        "encoder": {**(QUICK_STACK if quick else {}), "name": "towers"},
+        "encoder": {
+            **(QUICK_STACK if quick else {}),
+            "name": "towers",
+            "partners": has_partners(data),
+        },
         "classifier": {"name": "voting", "lead": 2.0},  # The joints weigh as much as both bodies.
         "backbone": {"name": "swift"},
     }

@@ -13,7 +13,7 @@ class TowersEncoder(StackEncoder):
     """A stack of blocks on the joints, beside `bodies` small networks on the whole body.
 
     The two kinds make different mistakes. Each tower's output is a scale, for the classifier
-    `voting`.
+    `voting`. With `partners`, the body networks also see how far the other people are.
     """
 
     def __init__(
@@ -23,9 +23,10 @@ class TowersEncoder(StackEncoder):
         widths: Widths = (64, 64, 128, 128, 256, 256),
         strides: Widths | None = None,
         bodies: Count = 2,
+        partners: bool = False,
     ) -> None:
         super().__init__(spec, widths=widths, strides=strides)
-        self.description = BodyDescription(spec.topology.nodes["joint"], spec.dimensions)
+        self.description = BodyDescription(spec.topology.nodes["joint"], spec.dimensions, partners)
         pace = [1, *(stride for stride in self.blocks.strides if stride > 1)]
         self.bodies = nn.ModuleList(
             BodyTower(self.description.channels, self.out_channels, pace) for _ in range(bodies)
@@ -34,5 +35,5 @@ class TowersEncoder(StackEncoder):
 
     def forward(self, graph: DenseGraph) -> Features:
         (joints,), valid = super().forward(graph)
-        body = self.description(graph.joint)
+        body = self.description(graph.joint, graph.clip)
         return Features((joints, *(tower(body).expand_as(joints) for tower in self.bodies)), valid)

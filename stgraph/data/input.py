@@ -9,7 +9,8 @@ from stgraph.plugin import Choice
 from stgraph.plugin.settings import Count
 from stgraph.skeleton import Clip, Layout
 
-Stream: TypeAlias = Literal["joint", "bone", "joint-motion", "bone-motion"]
+OwnStream: TypeAlias = Literal["joint", "bone", "joint-motion", "bone-motion"]  # Of one person.
+Stream: TypeAlias = Literal[OwnStream, "partner"]
 
 
 class Form(msgspec.Struct, frozen=True):

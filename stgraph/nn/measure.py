@@ -26,3 +26,13 @@ class Measure(NamedTuple):
             for x in self
         )
         return following.minus(self)
+
+    def of_partners(self, clip: Tensor) -> "Measure":
+        """For each person on axis 0, the mean of the others in their `clip` [persons]."""
+        values, person = self.values * self.known, torch.arange(clip.shape[0], device=clip.device)
+        others = ((clip[:, None] == clip) & (person[:, None] != person)).to(values.dtype)
+        with torch.autocast(values.device.type, enabled=False):
+            total, count = (
+                (others @ x.flatten(1)).view_as(x) for x in (values, self.known.to(values.dtype))
+            )
+        return Measure(total / count.clamp(min=1), count > 0)

@@ -173,7 +173,7 @@ class Model(nn.Module):
     def _input(self, name: str, graph: DenseGraph) -> Scale:
         scale: Scale = getattr(graph, name)
         if name in self.streams:
-            scale = self.streams[name](scale, graph.is_coordinate)
+            scale = self.streams[name](scale, graph.is_coordinate, graph.clip)
         return scale._replace(valid=torch.ones_like(scale.valid)) if self.spec.padded else scale
 
 
