@@ -19,9 +19,13 @@ TAIL = {"plugin": "swift", "dataset": "ucla-long-tail", "labels": 0.3}
 PAIRS = {"plugin": "swift", "dataset": "utd-mhad-pairs", "epochs": 50}
 UNRELATED = {"input.streams": ["joint", "bone", "joint-motion"], "encoder.partners": False}
 PLAIN_UNIT = {"backbone.attention": False}
-# The papers' claims are tested as the papers train, on small clips: no mirroring, no consistency
-# stage, and pretraining at a full rate.
-AS_PAPERS = {"input.frames": 16, "stages.train.method": {"name": "supervised", "mirror": 0}}
+# The papers' claims are tested as the papers train, on small clips: evenly spaced frames, no
+# mirroring, no consistency stage, and pretraining at a full rate.
+AS_PAPERS = {
+    "input.frames": 16,
+    "input.focus": 0,
+    "stages.train.method": {"name": "supervised", "mirror": 0},
+}
 CLAIM = {"plugin": "tohjm", "dataset": "utd-mhad", "labels": 0.2, "epochs": 12}
 CLAIM_SET = AS_PAPERS | {"stages.pretrain": {"lr": 0.003}, "stages.train.repeats": 5}
 

@@ -26,6 +26,7 @@ def base_recipe(request: RecipeRequest, effort: float = 1.0) -> Recipe:
             "streams": ["joint", "bone", "joint-motion", *["partner"] * has_partners(data)],
             "align": frontal,
             "margin": 0.05,
+            "focus": 0.7,
         },
         "crop": 0.7,
         "warp": 1.0,

@@ -28,6 +28,7 @@ def tohjm(request: RecipeRequest) -> Recipe:
         # At a higher rate, predicting poses spoils the encoder for classes.
         pretraining = {**optimisation(request, data.train_clips, effort=0.12), "lr": 0.0003}
         recipe = base_recipe(request)
+        recipe["input"]["focus"] = 0.0  # The decoder goes on at the pace that it was shown.
         parts["backbone"]["edges"] = "free"
         parts["encoder"]["blocks"] = 1
         parts["decoder"]["hidden"] = 96

@@ -40,6 +40,8 @@ class InputSpec(msgspec.Struct, frozen=True):
     sampling: Literal["stretch", "pad", "pick"] = "stretch"
     # The share of a clip that testing and prediction leave off each end, as training's crops do.
     margin: Annotated[float, msgspec.Meta(ge=0, le=0.25)] = 0.0
+    # The share of a stretched clip's frames that go where it moves. The rest are spread evenly.
+    focus: Annotated[float, msgspec.Meta(ge=0, le=0.95)] = 0.0
     persons: Count = 2
     normalise: bool = True  # Centre on the main person, and scale to their size.
     align: bool = False  # 3D: turn about the vertical until the main person faces the viewer.

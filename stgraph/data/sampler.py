@@ -5,11 +5,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from stgraph.data.focus import focus_positions
 from stgraph.data.input import InputSpec
 from stgraph.data.normalise import normalise
 from stgraph.data.packed import PackedClips
 from stgraph.data.poses import Poses
-from stgraph.data.timing import Fractions, interpolate, sample_positions
+from stgraph.data.timing import Fractions, Positions, interpolate, sample_positions
 from stgraph.graph import get_topology
 from stgraph.graph.transfer import send
 
@@ -34,6 +35,25 @@ class Sampler:
                 piece = slice(start, start + _ROWS_A_COPY)
                 self._resident[piece] = torch.tensor(rows[piece])
 
+    def positions(
+        self,
+        clips: NDArray[np.int64],
+        start: Fractions | None = None,
+        stop: Fractions | None = None,
+        horizon: int = 0,
+        warp: Tensor | None = None,
+    ) -> Positions:
+        """What `sample_positions` gives for those clips, drawn towards their movement."""
+        packed = self.clips
+
+        def read(frames: Tensor) -> Tensor:  # On the host, which must not wait for a device.
+            rows = packed.rows.take(packed.row_numbers(clips, frames.numpy()), 0)
+            return torch.from_numpy(rows[..., : packed.form.dimensions])
+
+        lengths = torch.from_numpy(packed.extents["frames"][clips])
+        at, length = sample_positions(lengths, self.spec, start, stop, horizon, warp)
+        return Positions(focus_positions(at, self.spec, read), length)
+
     def poses(
         self,
         clips: NDArray[np.int64],
@@ -42,9 +62,8 @@ class Sampler:
         horizon: int = 0,
         warp: Tensor | None = None,
     ) -> Poses:
-        """Those clips, at the times that `sample_positions` gives for the other arguments."""
-        lengths = torch.from_numpy(self.clips.extents["frames"][clips])
-        at, length = sample_positions(lengths, self.spec, start, stop, horizon, warp)
+        """Those clips, at the times that `positions` gives."""
+        at, length = self.positions(clips, start, stop, horizon, warp)
         before, after = (
             self.clips.row_numbers(clips, f.long().numpy()) for f in (at.floor(), at.ceil())
         )

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from stgraph.atomic import write_atomically
 from stgraph.data import Poses
+from stgraph.data.focus import focus_positions
 from stgraph.data.normalise import normalise
 from stgraph.data.prepare import upright_matrix
 from stgraph.data.timing import interpolate, sample_positions
@@ -72,17 +73,18 @@ class FromKeypoints(nn.Module):
         occupied = valid[clip, main].any(3).any(1).float()  # [clips, frames]
         first = occupied.argmax(1)
         last = (occupied * torch.arange(keypoints.shape[2])).argmax(1)
+
+        def read(frames: Tensor) -> Tensor:
+            return values[clip, first[:, None] + frames.long().clamp(min=0)].transpose(1, 2)
+
         at, length = sample_positions(last - first + 1, spec)
-        before, after = (
-            values[clip, first[:, None] + frames.long().clamp(min=0)].transpose(1, 2)
-            for frames in (at.floor(), at.ceil())
-        )
-        values, valid = interpolate(before, after, at)
-        points = values[..., : form.dimensions] @ self.turn.T
+        at = focus_positions(at, spec, lambda frames: read(frames)[..., : form.dimensions])
+        sampled, valid = interpolate(read(at.floor()), read(at.ceil()), at)
+        points = sampled[..., : form.dimensions] @ self.turn.T
         poses = Poses(points, None, valid & (at >= 0)[:, None, :, None], length)
         if spec.normalise:
             poses = normalise(poses, spec.frames, self.topology, spec.align)
-        return torch.cat([poses.points, values[..., form.dimensions :]], -1), poses.valid
+        return torch.cat([poses.points, sampled[..., form.dimensions :]], -1), poses.valid
 
 
 def export_onnx(model: Model, path: Path) -> None:

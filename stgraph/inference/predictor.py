@@ -15,7 +15,6 @@ from stgraph.data.activity import activity
 from stgraph.data.packed import PackedClips
 from stgraph.data.prepare import Prepared, Preparer
 from stgraph.data.sampler import Sampler
-from stgraph.data.timing import sample_positions
 from stgraph.errors import StgraphError
 from stgraph.memory import reuse_freed_memory
 from stgraph.nn import Model
@@ -152,7 +151,7 @@ class Predictor:
         sampler, poses = next(self._batches([prepared]))
         graph = poses.graph(sampler.topology)
         logits, counts = (value[: len(graph.track_ids)] for value in self.model.score_steps(graph))
-        at, length = sample_positions(torch.tensor([len(prepared.table)]), self.spec.input)
+        at, length = sampler.positions(np.arange(1))
         frames = (np.arange(clip.frames) - prepared.first) / prepared.step  # In the prepared clip.
         inside = (frames >= 0) & (frames <= len(prepared.table) - 1)
         step = _nearest(at[0, : int(length)], frames) // self.model.encoder.stride
