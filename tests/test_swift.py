@@ -22,7 +22,7 @@ JOINTS = get_topology("kinect20").nodes["joint"]
 
 
 def describe(points, valid, joints=JOINTS):
-    """[frames, channels] of one person. An untrained norm in evaluation mode changes nothing."""
+    """[frames, channels] of one person. An untrained norm in evaluation mode only clips."""
     description = BodyDescription(joints, points.shape[-1]).eval()
     scale = Scale(points[None], valid[None], torch.zeros(1))
     return description(scale, torch.zeros(1))[0, 0].detach()
@@ -31,17 +31,16 @@ def describe(points, valid, joints=JOINTS):
 def test_the_description_of_a_body():
     points = torch.randn(20, 5, 3)
     directions = functional.normalize(points - points[list(JOINTS.parents)], dim=-1)
+    spans = torch.stack([points[a] - points[b] for a, b in combinations(range(20), 2)])
+    distances = spans.norm(dim=-1, keepdim=True)
     vectors = [
         directions,
-        directions.diff(dim=1, append=directions[:, -1:]),
-        points.diff(dim=1, append=points[:, -1:]),
+        distances,
+        *(v.diff(dim=1, append=v[:, -1:]) for v in (points, directions, distances)),
         points - points.mean(1, keepdim=True),
         points.mean(0, keepdim=True),
     ]
-    spans = [(points[a] - points[b]).norm(dim=-1) for a, b in combinations(range(20), 2)]
-    expected = torch.cat(
-        [*(v.permute(1, 2, 0).flatten(1) for v in vectors), torch.stack(spans, 1)], 1
-    )
+    expected = torch.cat([v.permute(1, 2, 0).flatten(1) for v in vectors], 1).clamp(-2.5, 2.5)
     found = describe(points, torch.ones(20, 5, dtype=torch.bool))
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
 
@@ -51,16 +50,16 @@ def test_whatever_needs_a_missing_joint_is_zero():
     whole = describe(points, valid)
     points[7, 1], valid[7, 1] = torch.nan, False  # A hand: one bone, and 19 distances.
     lost = ((describe(points, valid) == 0) & (whole != 0)).sum(1)
-    assert lost.tolist() == [2 * 2, 4 * 2 + 19, 0]
+    assert lost.tolist() == [2 * 2 + 19, 4 * 2 + 2 * 19, 0]
 
 
 def test_a_large_layout_has_a_bounded_number_of_distances():
     joints = get_topology("mediapipe33").nodes["joint"]
-    assert BodyDescription(joints, 3).channels == (4 * 33 + 1) * 3 + 25 * 24 // 2
+    assert BodyDescription(joints, 3).channels == (4 * 33 + 1) * 3 + 25 * 24
 
 
 def test_partners_add_the_distances_between_two_peoples_ends():
-    points, valid = torch.randn(3, 20, 2, 3), torch.ones(3, 20, 2, dtype=torch.bool)
+    points, valid = torch.rand(3, 20, 2, 3), torch.ones(3, 20, 2, dtype=torch.bool)
     description = BodyDescription(JOINTS, 3, partners=True).eval()
     found = description(Scale(points, valid, torch.zeros(1)), torch.tensor([0, 0, 1]))[
         :, 0, :, -36:

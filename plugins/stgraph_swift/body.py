@@ -13,10 +13,11 @@ from stgraph.nn.measure import Measure
 # Pairs grow with the square, so larger layouts are sampled.
 _MOST_SPANNED_JOINTS, _MOST_REACHING_JOINTS = 25, 10
 _SHORTEST = 1e-3
+_MOST_DEVIATIONS = 2.5  # A tracker's glitches lie further out, and would drown the rest.
 
 
 class BodyDescription(nn.Module):
-    """Directions of bones, motions, distances between joints and the body's place, normalised.
+    """Joints, directions of bones, distances between joints, and how each changes, normalised.
 
     With `partners`, also the distances from the centre and the ends of the limbs to those of the
     others in the clip. Whatever needs a missing joint is zero.
@@ -39,7 +40,7 @@ class BodyDescription(nn.Module):
         for name, pairs in (("bones", bones), ("spans", spans), ("reaches", reaches)):
             self.register_buffer(name, torch.tensor(pairs).long().view(-1, 2), persistent=False)
         self.dimensions = dimensions
-        self.channels = (4 * len(joints) + 1) * dimensions + len(spans) + len(reaches)
+        self.channels = (4 * len(joints) + 1) * dimensions + 2 * len(spans) + len(reaches)
         self.norm = InputNorm(self.channels, 1)
 
     def forward(self, joints: Scale, clip: Tensor) -> Tensor:
@@ -54,13 +55,13 @@ class BodyDescription(nn.Module):
             for pairs in (self.bones, self.spans)
         )
         directions = bones._replace(values=bones.values / _lengths(bones.values))
+        distances = Measure(_lengths(spans.values), spans.known)
         measures = [
             directions,
-            directions.motion(3),
-            points.motion(3),
+            distances,
+            *(measure.motion(3) for measure in (points, directions, distances)),
             Measure(about_mean, points.known),
             Measure(place, points.known.any(2, keepdim=True)),
-            Measure(_lengths(spans.values), spans.known),
         ]
         if len(self.reaches):
             ours, theirs = self.reaches.unbind(1)
@@ -69,7 +70,7 @@ class BodyDescription(nn.Module):
         values = torch.cat([value.flatten(1, 2) for value, _ in measures], 1)
         known = torch.cat([mask.expand_as(value).flatten(1, 2) for value, mask in measures], 1)
         described: Tensor = self.norm(Scale(values[..., None], known, joints.links)).x
-        return described.transpose(1, 3).contiguous()
+        return described.transpose(1, 3).clamp(-_MOST_DEVIATIONS, _MOST_DEVIATIONS).contiguous()
 
 
 def _sample(joints: Sequence[int], most: int) -> list[int]:
