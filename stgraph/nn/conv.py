@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from stgraph.errors import StgraphError
 from stgraph.nn.contracts import BlockSpec
-from stgraph.nn.cpu import as_image, spectral_conv, spectral_pays, spectral_weight
+from stgraph.nn.cpu import as_image, convolve, spectral_conv, spectral_pays, spectral_weight
 from stgraph.nn.norm import BatchNorm, channels_first, channels_last, normed
 from stgraph.nn.products import is_eager_cpu
 
@@ -52,7 +52,7 @@ class Conv(nn.Module):
             y = spectral_conv(x, self._spectrum(x.shape[2]), self.bias, kernel, self.stride)
             return normed(y, self.norm)
         if kernel == self.stride == 1 and is_eager_cpu(x):
-            y = functional.conv2d(as_image(x, x.shape), self.weight, self.bias)
+            y = convolve(as_image(x, x.shape), self.weight, self.bias)
             return normed(channels_last(y).view(*x.shape[:3], -1), self.norm)
         y = functional.conv2d(
             channels_first(x),

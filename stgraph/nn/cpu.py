@@ -9,13 +9,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from stgraph.nn.norm import channels_first, channels_last
-from stgraph.nn.products import product
+from stgraph.nn.products import idle_dilation, product
 
 _SPARSE_SHARE = 0.12  # Of non-zeros in a matrix, below which summing rows beats a product.
 _TRANSFORM_COST = 3  # Of a multiplication in a thin product, against one in a convolution.
 _WIDE, _LARGE = 64, 400_000  # Channels and values from which subsets go backward one by one.
-# No bias; stride, padding and dilation; not transposed, no output padding, one group.
-_PLAIN = (None, (1, 1), (0, 0), (1, 1), False, (0, 0), 1)
 
 
 def mix_rows(
@@ -52,7 +50,7 @@ class GraphProduct(torch.autograd.Function):
         ctx.save_for_backward(subsets, x, weight)
         ctx.zeros_learn = zeros_learn
         gathered = mix_rows(subsets.detach().flatten(1, 2), x.detach().flatten(2))
-        y = channels_last(functional.conv2d(as_image(gathered, x.shape), weight))
+        y = channels_last(convolve(as_image(gathered, x.shape), weight))
         return y.reshape(*x.shape[:3], -1).add_(bias[:, :, None]).detach()
 
     @staticmethod
@@ -68,8 +66,8 @@ class GraphProduct(torch.autograd.Function):
             with torch.enable_grad():
                 learned = matrix.detach().requires_grad_()
                 gathered = mix_rows(learned, rows, skip_zeros=not ctx.zeros_learn)
-            by_gathered, by_weight[:, :, some], _ = torch.ops.aten.convolution_backward(
-                image, as_image(gathered, x.shape), weight[:, :, some], *_PLAIN, (True, True, False)
+            by_gathered, by_weight[:, :, some] = _convolve_backward(
+                image, as_image(gathered, x.shape), weight[:, :, some]
             )
             by_gathered = channels_last(by_gathered).reshape(gathered.shape)
             if ctx.needs_input_grad[0]:
@@ -79,6 +77,20 @@ class GraphProduct(torch.autograd.Function):
                 by_x = mix_rows(matrix.mT, by_gathered, onto=by_x)
         by_x = None if by_x is None else by_x.view(x.shape)
         return by_subsets, by_x, by_weight, grad.sum(2), None  # Autograd sums over any persons.
+
+
+def convolve(image: Tensor, weight: Tensor, bias: Tensor | None = None, groups: int = 1) -> Tensor:
+    """`conv2d` with no stride or padding."""
+    return functional.conv2d(image, weight, bias, 1, 0, idle_dilation(image, weight), groups)
+
+
+def _convolve_backward(grad: Tensor, image: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    # No bias; stride, padding and dilation; not transposed, no output padding, one group.
+    plain = None, (1, 1), (0, 0), idle_dilation(image, weight), False, (0, 0), 1
+    by_image, by_weight, _ = torch.ops.aten.convolution_backward(
+        grad, image, weight, *plain, (True, True, False)
+    )
+    return by_image, by_weight
 
 
 def as_image(values: Tensor, shape: torch.Size) -> Tensor:
@@ -112,7 +124,7 @@ def spectral_conv(x: Tensor, spectrum: Tensor, bias: Tensor, kernel: int, stride
     waves = product(forward[None], x.flatten(0, 1)).view(1, persons, nodes, -1)
     # The first product is the constant wave, and so can carry the bias.
     offset = functional.pad(bias / inverse[0, 0], (0, len(spectrum) - len(bias)))
-    products = functional.conv2d(channels_first(waves), spectrum, offset, groups=len(forward))
+    products = convolve(channels_first(waves), spectrum, offset, groups=len(forward))
     by_product = channels_last(products).reshape(rows, len(forward), -1)
     y = product(inverse[None, ::stride].contiguous(), by_product)
     return y.view(persons, nodes, *y.shape[1:])

@@ -1,4 +1,4 @@
-"""Batched matrix products, through oneDNN on the CPUs where that is both faster and as exact."""
+"""Matrix products, through oneDNN on the CPUs where that is both faster and as exact."""
 
 from functools import cache
 from typing import Any
@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 _WORTHWHILE = 1_000_000  # Multiplications, below which oneDNN's set-up costs more than it saves.
+_WORTHWHILE_CONVOLUTION = 5_000_000
 
 
 def is_eager_cpu(x: Tensor) -> bool:
@@ -29,6 +30,22 @@ def product(matrix: Tensor, x: Tensor) -> Tensor:
         y: Tensor = _Product.apply(matrix, x)  # type: ignore[no-untyped-call]
         return y
     return matrix.bmm(x)
+
+
+def idle_dilation(image: Tensor, weight: Tensor) -> tuple[int, int]:
+    """A dilation that changes nothing in a pointwise convolution, but may send it to oneDNN.
+
+    On one thread and under 16 images, torch otherwise takes a path that is half as fast.
+    """
+    pays = (
+        torch.get_num_threads() == 1
+        and weight.shape[2] == 1
+        and image.numel() // image.shape[1] * weight.numel() >= _WORTHWHILE_CONVOLUTION
+        and torch.backends.mkldnn.is_available()
+        and torch.backends.mkldnn.enabled
+        and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    )
+    return 1 + bool(pays), 1
 
 
 class _Product(torch.autograd.Function):
