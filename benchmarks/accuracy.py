@@ -62,8 +62,10 @@ GROUPS = {
         for name in ("tohjm", "istgcn", "stgcnpp")
     },
     "swift": {f"swift {name}": {"plugin": "swift", "dataset": name} for name in DATASETS},
-    "few-labels": few_labels("swift"),
-    "few-labels-tohjm": few_labels("tohjm"),
+    **{
+        f"few-labels-{name}": few_labels(name)
+        for name in ("swift", "tohjm", "stgcn", "stgcnpp", "istgcn")
+    },
     "long-tail": {"tail": TAIL, "tail alone": {**TAIL, "supervised_only": True}},
     "pairs": {"pairs": PAIRS, "pairs unrelated": {**PAIRS, "set": UNRELATED}},
     "claims": {
