@@ -77,7 +77,7 @@ def step_shares(name, preset, clips):
 
     def load():
         poses = step.poses(stage.horizon)
-        return step.graph(mirror_some(poses, step.generator, form.layout, stage.mirror)[0])
+        return model.graph_of(mirror_some(poses, step.generator, form.layout, stage.mirror)[0])
 
     def train():
         stage(step)["loss"].backward()

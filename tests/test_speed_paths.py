@@ -18,11 +18,11 @@ from stgraph.data import InputSpec
 from stgraph.data.packed import PackedClips
 from stgraph.data.prepare import Preparer
 from stgraph.data.sampler import Sampler
-from stgraph.graph import get_topology
+from stgraph.graph import get_topology, lower
 from stgraph.nn import BatchNorm, Conv, GraphConv, cpu
 from stgraph.nn.products import product
 from stgraph.plugin import default_registry
-from stgraph.testing.support import sample_poses
+from stgraph.testing.support import FORMS, sample_poses
 from stgraph.training import StageSpec, Step, loop
 from stgraph.training.compiling import compile_model
 from stgraph.training.feed import Feed, build_augmentations
@@ -88,6 +88,42 @@ def test_the_cpus_graph_convolution_equals_the_plain_one(edges, frames, channels
         y = conv.to(dtype)(x.to(dtype), topology.matrices[0].to(dtype))
         results.append((y, torch.autograd.grad(y.square().sum(), [x, *conv.parameters()])))
     torch.testing.assert_close(*results, atol=1e-3, rtol=1e-3, check_dtype=False)
+
+
+@pytest.mark.parametrize("kind", ["stgcn", "stgcnpp"])
+def test_one_thread_gives_what_two_do(kind, request):
+    """One thread sends large pointwise convolutions another way."""
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    nodes, links = get_topology("ntu25").nodes["joint"], get_topology("ntu25").matrices[0]
+    edges, kernel = ("scaled", 9) if kind == "stgcn" else ("free", 1)
+    spatial, temporal = GraphConv(nodes, 128, 128, edges=edges), Conv(128, 128, kernel)
+    x, results = torch.randn(8, 25, 16, 128, requires_grad=True), []
+    assert kernel == 1 or cpu.spectral_pays(x, temporal.weight, 1)
+    for threads in (1, 2):
+        torch.set_num_threads(threads)
+        y = temporal(spatial(x, links))
+        leaves = [x, *spatial.parameters(), *temporal.parameters()]
+        results.append((y, *torch.autograd.grad(y.square().sum(), leaves)))
+    for one, two in zip(*results, strict=True):
+        assert (one - two).norm() < 1e-4 * two.norm()
+
+
+@pytest.mark.parametrize("form", FORMS, ids=str)
+@pytest.mark.parametrize("slots", [None, 1, 3])
+def test_the_direct_dense_graph_equals_the_lowered_batch(form, slots):
+    poses, topology = sample_poses(form), get_topology(form.layout)
+    poses.valid[1] = poses.valid[1].flip(0)  # Someone in the second slot only.
+    poses.valid[2] = False
+    lowered = lower(poses.graph(topology, slots), topology)
+    torch.testing.assert_close(poses.dense(topology, slots), lowered, atol=0, rtol=0)
+    assert lowered.clip.tolist() == [0, 0, 1]
+
+
+def test_poses_of_another_form_are_refused():
+    model = create_model("stgcn", "coco17", 3, preset="quick", set=NARROW)
+    poses = sample_poses(model.spec.form)._replace(confidence=None)
+    with pytest.raises(stgraph.StgraphError, match="has 1 coordinates in 1 channels"):
+        model.graph_of(poses._replace(points=poses.points[..., :1]))
 
 
 @pytest.mark.parametrize("shared", [True, False])

@@ -75,7 +75,7 @@ class Consistency(Supervised):
 
     @torch.no_grad()
     def _guess(self, clips: Step) -> tuple[Tensor, Tensor]:
-        scores = self.teacher.eval()(clips.graph(clips.plain())).float().softmax(1)
+        scores = self.teacher.eval()(self.teacher.graph_of(clips.plain())).float().softmax(1)
         self.guessed.lerp_(scores.mean(0), 1 - _PRIOR_MEMORY)
         aligned = functional.normalize(scores * self.prior / self.guessed.clamp(min=1e-8), 1)
         confidence, guesses = aligned.max(1)

@@ -46,7 +46,7 @@ class Supervised(Stage):
         if self.mirror:
             poses, mirrored = mirror_some(poses, step.generator, model.topology.layout, self.mirror)
         if self.loss is None or "decoder" not in self.trains:
-            encoded = model.encode(step.graph(poses))
+            encoded = model.encode(model.graph_of(poses))
         else:  # T_ohjm-MSstgcn, equation 10.
             attempt = attempt_pretext(model, poses, step.generator)
             encoded, values["prediction"] = (

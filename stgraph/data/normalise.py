@@ -13,17 +13,19 @@ _BONES_A_UNIT = 4  # Makes a body about two units tall, whatever it was measured
 def normalise(poses: Poses, observed: int, topology: Topology, align: bool) -> Poses:
     """Centre each clip on its main person, scale it by bone length and, with `align`, turn it.
 
-    Only the first `observed` frames are measured, so later ones cannot leak into them.
+    Only the first `observed` frames are measured, so later ones cannot leak into them. All the
+    points are finite, valid or not.
     """
     points, valid = _main_person(poses, observed)
-    centre, size = _mean(points, valid), body_size(poses, observed, topology)[:, None]
-    moved = (poses.points - centre[:, None, None, None]) / size[:, None, None, None]
+    centre, size = _mean(points, valid), body_size(poses, observed, topology)
+    gain = poses.valid / size[:, None, None, None]
+    moved = (poses.points - centre[:, None, None, None]) * gain[..., None]
     if align and points.shape[-1] == 3 and topology.layout.pairs:
         left, right = constant(topology.layout.pairs, points.device).T
         across = points[:, :, left] - points[:, :, right]
         x, _, z = _mean(across, valid[:, :, left] & valid[:, :, right]).unbind(-1)
         moved = transform(moved, rotation(torch.atan2(z, x), axis=1))
-    return poses._replace(points=torch.where(poses.valid[..., None], moved, 0))
+    return poses._replace(points=moved)
 
 
 def body_size(poses: Poses, observed: int, topology: Topology) -> Tensor:
@@ -60,10 +62,10 @@ def rotation(angle: Tensor, axis: int) -> Tensor:
 
 def transform(points: Tensor, matrix: Tensor) -> Tensor:
     """Apply each clip's matrix [clips, d, d] to its points [clips, ..., d]."""
-    return (points.flatten(1, -2) @ matrix.mT).view_as(points)
+    return (matrix @ points.flatten(1, -2).mT).mT.contiguous().view_as(points)
 
 
 def _mean(values: Tensor, valid: Tensor) -> Tensor:
     """[clips, ., ., channels] to [clips, channels], over the valid entries."""
-    total = torch.where(valid[..., None], values, 0).sum((1, 2))
-    return total / valid.sum((1, 2)).clamp(min=1)[:, None]
+    weights = valid[..., None].to(values.dtype)
+    return (values * weights).sum((1, 2)) / weights.sum((1, 2)).clamp(min=1)

@@ -43,11 +43,11 @@ class PackedClips:
 
     def row_numbers(self, clips: NDArray[np.int64], frames: NDArray[np.int64]) -> NDArray[np.int64]:
         """Rows [clips, persons, picks] for `frames` [clips, picks]. A negative frame is nobody."""
-        extent = self.extents[clips][:, None, None]
+        extent = self.extents.take(clips)[:, None, None]
         person = np.arange(extent["persons"].max())[:, None]
         there = (person < extent["persons"]) & (frames[:, None] >= 0)
         entry = extent["entry"] + frames[:, None] * extent["persons"] + person
-        row = self.table[entry * there] * there
+        row = self.table.take(entry * there) * there
         return np.where(row > 0, row + extent["row"], 0)
 
 

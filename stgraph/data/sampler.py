@@ -10,7 +10,7 @@ from stgraph.data.input import InputSpec
 from stgraph.data.normalise import normalise
 from stgraph.data.packed import PackedClips
 from stgraph.data.poses import Poses
-from stgraph.data.timing import Fractions, Positions, interpolate, sample_positions
+from stgraph.data.timing import Fractions, Positions, interpolate, nearest_frames, sample_positions
 from stgraph.graph import get_topology
 from stgraph.graph.transfer import send
 
@@ -64,13 +64,10 @@ class Sampler:
     ) -> Poses:
         """Those clips, at the times that `positions` gives."""
         at, length = self.positions(clips, start, stop, horizon, warp)
-        before, after = (
-            self.clips.row_numbers(clips, f.long().numpy()) for f in (at.floor(), at.ceil())
-        )
-        nearer = np.where((at % 1 < 0.5).numpy()[:, None], before, after)
+        values, valid = interpolate(at, lambda frames: self._rows(clips, frames))
         # Who is there follows from the row numbers, so the device need not be asked.
-        present = self._send(np.flatnonzero(nearer[:, :, : self.spec.frames].any(2)))
-        values, valid = interpolate(self._rows(before), self._rows(after), at)
+        observed = self.clips.row_numbers(clips, nearest_frames(at[:, : self.spec.frames]).numpy())
+        present = self._send(np.flatnonzero(observed.any(2)))
         form = self.clips.form
         confidence = values[..., -1] if form.confidence else None
         poses = Poses(
@@ -80,7 +77,8 @@ class Sampler:
             poses = normalise(poses, self.spec.frames, self.topology, self.spec.align)
         return poses
 
-    def _rows(self, numbers: NDArray[np.int64]) -> Tensor:
+    def _rows(self, clips: NDArray[np.int64], frames: Tensor) -> Tensor:
+        numbers = self.clips.row_numbers(clips, frames.numpy())
         if self._resident is not None:
             return self._resident[self._send(numbers)]
         return self._send(self.clips.rows.take(numbers, 0))

@@ -1,5 +1,6 @@
 """Where in each clip its frames are sampled, and the values there."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -66,16 +67,19 @@ def sample_positions(
     return Positions(at, observed.sum(1))
 
 
-def interpolate(before: Tensor, after: Tensor, at: Tensor) -> tuple[Tensor, Tensor]:
-    """Values at fractional positions, and their validity, from the frames on either side.
+def interpolate(at: Tensor, read: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
+    """Values at fractional positions, and their validity. Next to a gap, the nearer frame decides.
 
     Shapes:
-        before, after: [clips, persons, picks, joints, channels], NaN where missing
         at: [clips, picks]
+        read: frames [clips, picks] to [clips, persons, picks, joints, channels], NaN if missing
     """
-    weight = send((at - at.floor()).float(), before.device)[:, None, :, None, None]
-    values = before + weight * (after - before)
-    # Next to a gap there is nothing to interpolate with, and the nearer frame decides.
-    values = torch.where(values.isnan(), torch.where(weight < 0.5, before, after), values)
-    missing = values.isnan()
-    return torch.where(missing, 0, values), ~missing[..., 0]
+    frames = nearest_frames(at)
+    nearer, other = read(frames), read((at.floor() + at.ceil()).long() - frames)
+    weight = send((at - frames).abs().float(), nearer.device)[:, None, :, None, None]
+    values = nearer + weight * (other - nearer).nan_to_num()
+    return values.nan_to_num(), ~nearer[..., 0].isnan()
+
+
+def nearest_frames(at: Tensor) -> Tensor:
+    return (at + 0.5).floor().long()

@@ -98,16 +98,13 @@ def batch_from_tensors(
         length: [clips], frames before padding; by default up to the last one with someone in it
         present: [persons], the slots with someone in them, if that is known without looking
     """
-    occupied = valid.any(-1)  # [slots, frames]
-    present = occupied.any(-1).nonzero()[:, 0] if present is None else present
+    present = present_slots(valid) if present is None else present
     clip = torch.repeat_interleave(slots, output_size=len(points))[present]
     persons = torch.zeros_like(slots).index_add_(0, clip, torch.ones_like(clip))
     if length is None:
-        ends = occupied[present] * torch.arange(1, valid.shape[1] + 1, device=valid.device)
+        ends = valid[present].any(-1) * torch.arange(1, valid.shape[1] + 1, device=valid.device)
         length = torch.zeros_like(slots).scatter_reduce_(0, clip, ends.amax(1), "amax")
-    x = points if confidence is None else torch.cat([points, confidence[..., None]], -1)
-    x, valid = x.index_select(0, present), valid.index_select(0, present)
-    features = subtract_coordinates(x, valid, points.shape[-1], topology)
+    features = scale_features(points, confidence, valid, present, topology)
     whole: dict[str, Any] = {
         "num_persons": persons,
         "num_slots": slots,
@@ -119,19 +116,26 @@ def batch_from_tensors(
     return _assemble(features, whole, clip, topology)
 
 
-def subtract_coordinates(
-    x: Tensor, valid: Tensor, dimensions: int, topology: Topology
+def present_slots(valid: Tensor) -> Tensor:
+    """The indices of the slots that hold someone, from [slots, frames, joints]."""
+    return valid.flatten(1).any(1).nonzero()[:, 0]
+
+
+def scale_features(
+    points: Tensor, confidence: Tensor | None, valid: Tensor, present: Tensor, topology: Topology
 ) -> dict[str, tuple[Tensor, Tensor]]:
     """Each scale's features and mask. A coarse node is end minus start, and invalid if either is.
 
-    Channels after the first `dimensions` are confidences: a node takes its operands' lowest.
+    A confidence becomes the last channel, and a coarse node takes its operands' lowest.
 
     Shapes:
-        x: [persons, frames, joints, channels]; valid: [persons, frames, joints]
+        points, confidence, valid, present: as for `batch_from_tensors`
         returns, by scale: [persons, nodes, frames, channels] and [persons, nodes, frames]
     """
-    x = torch.where(valid[..., None], x, 0).transpose(1, 2).contiguous()
-    valid = valid.transpose(1, 2).contiguous()
+    dimensions = points.shape[-1]
+    x = points if confidence is None else torch.cat([points, confidence[..., None]], -1)
+    x, valid = (each.index_select(0, present).transpose(1, 2).contiguous() for each in (x, valid))
+    x = torch.where(valid[..., None], x, 0)
     features = {"joint": (x, valid)}
     for scale, operands in topology.operands.items():
         index = operands.flatten()
@@ -139,7 +143,7 @@ def subtract_coordinates(
         ends = x.index_select(1, index).unflatten(1, operands.shape)
         seen = valid.index_select(1, index).unflatten(1, operands.shape).flatten(2, 3).all(2)
         coarse = (ends[:, :, 1] - ends[:, :, 0]).mean(2)[..., :dimensions]
-        if x.shape[-1] > dimensions:
+        if confidence is not None:
             coarse = torch.cat([coarse, ends[..., dimensions:].amin((2, 3))], -1)
         features[scale] = (torch.where(seen[..., None], coarse, 0), seen)
     return features

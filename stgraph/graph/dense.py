@@ -82,10 +82,15 @@ def lower(graph: HeteroData, topology: Topology, *, strict: bool = True) -> Dens
         store = graph[scale]
         scales.append(Scale(store.x.unflatten(0, shape), store.valid.unflatten(0, shape), links))
     channels, scored = scales[0].x.shape[-1], described(graph, "channels")[0].endswith("c")
-    is_coordinate = constant((*[True] * (channels - 1), not scored), clip.device)
+    is_coordinate = coordinate_mask(channels, scored, clip.device)
     return DenseGraph._make(
         [*scales, *edges[len(SCALES) :], clip, graph.num_slots, graph.length, is_coordinate]
     )
+
+
+def coordinate_mask(channels: int, scored: bool, device: torch.device) -> Tensor:
+    """`DenseGraph.is_coordinate`."""
+    return constant((*[True] * (channels - 1), not scored), device)
 
 
 def described(graph: HeteroData, name: str) -> list[str]:

@@ -16,8 +16,6 @@ from stgraph.data.normalise import normalise
 from stgraph.data.prepare import upright_matrix
 from stgraph.data.timing import interpolate, sample_positions
 from stgraph.errors import StgraphError
-from stgraph.graph import SCALES, DenseGraph, Scale
-from stgraph.graph.builders import subtract_coordinates
 from stgraph.nn import Model
 from stgraph.nn.frozen import freeze
 
@@ -33,7 +31,7 @@ class FromKeypoints(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.model, self.spec, self.topology = model, model.spec, model.topology
-        self.edges = self.topology.matrices
+        _ = self.topology.matrices  # Cached now, or the tracer would cache its own tensors.
         self.turn = torch.from_numpy(
             upright_matrix(self.spec.serving.up, self.spec.form.dimensions)
         )
@@ -47,19 +45,15 @@ class FromKeypoints(nn.Module):
         if not (self.spec.input.profile or self.spec.padded):
             keypoints, valid = self._sample(keypoints, valid)
         clips, persons, frames = valid.shape[:3]
-        features = subtract_coordinates(
-            keypoints.flatten(0, 1), valid.flatten(0, 1), form.dimensions, self.topology
+        poses = Poses(
+            keypoints[..., : form.dimensions],
+            keypoints[..., -1] if form.confidence else None,
+            valid,
+            length=torch.full((clips,), frames),
+            present=torch.arange(clips * persons),  # Shapes may not depend on who is there.
         )
-        scales = [
-            Scale(*features[name], links) for name, links in zip(SCALES, self.edges, strict=False)
-        ]
-        clip = torch.arange(clips)[:, None].expand(clips, persons).flatten()
-        slots = torch.full((clips,), persons).clamp(min=self.spec.input.persons)
-        length, is_coordinate = (
-            torch.full((clips,), frames),
-            torch.arange(form.channels) < form.dimensions,
-        )
-        graph = DenseGraph._make([*scales, *self.edges[3:], clip, slots, length, is_coordinate])
+        graph = poses.dense(self.topology)
+        graph = graph._replace(slots=graph.slots.clamp(min=self.spec.input.persons))
         logits: Tensor = self.model(graph)
         return logits
 
@@ -75,11 +69,11 @@ class FromKeypoints(nn.Module):
         last = (occupied * torch.arange(keypoints.shape[2])).argmax(1)
 
         def read(frames: Tensor) -> Tensor:
-            return values[clip, first[:, None] + frames.long().clamp(min=0)].transpose(1, 2)
+            return values[clip, first[:, None] + frames.clamp(min=0)].transpose(1, 2)
 
         at, length = sample_positions(last - first + 1, spec)
         at = focus_positions(at, spec, lambda frames: read(frames)[..., : form.dimensions])
-        sampled, valid = interpolate(read(at.floor()), read(at.ceil()), at)
+        sampled, valid = interpolate(at, read)
         points = sampled[..., : form.dimensions] @ self.turn.T
         poses = Poses(points, None, valid & (at >= 0)[:, None, :, None], length)
         if spec.normalise:

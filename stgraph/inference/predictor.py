@@ -104,7 +104,7 @@ class Predictor:
         """Calibrated probabilities, or None for a clip with nobody in it."""
         found: list[Scored] = []
         for sampler, poses in self._batches([clip for clip in prepared if clip]):
-            logits = self.model(poses.graph(sampler.topology, self.spec.input.persons))
+            logits = self.model(self.model.graph_of(poses, self.spec.input.persons))
             scores = (logits / self.spec.serving.temperature).softmax(1).cpu().numpy()
             found += map(Scored, scores, activity(poses, sampler.topology).tolist())
         remaining = iter(found)
@@ -134,8 +134,8 @@ class Predictor:
             (len(clips), encoder.num_scales * encoder.out_channels), np.nan, np.float32
         )
         rows = iter(np.flatnonzero([clip is not None for clip in prepared]))
-        for sampler, poses in self._batches([clip for clip in prepared if clip]):
-            batch = self.model.embed(poses.graph(sampler.topology, self.spec.input.persons))
+        for _, poses in self._batches([clip for clip in prepared if clip]):
+            batch = self.model.embed(self.model.graph_of(poses, self.spec.input.persons))
             vectors[list(islice(rows, len(batch)))] = batch.cpu().numpy()
         return vectors
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import HeteroData
 
-from stgraph.data import Form, InputSpec
+from stgraph.data import Form, InputSpec, Poses
 from stgraph.errors import StgraphError
 from stgraph.graph import SCALES, DenseGraph, Scale, get_topology, lower
 from stgraph.graph.dense import described
@@ -107,14 +107,16 @@ class Model(nn.Module):
 
     def lower(self, graph: HeteroData) -> DenseGraph:
         """The batch as plain tensors, which `torch.export` and `torch.compile` take."""
-        form, channels = self.spec.form, graph["joint"].x.shape[-1]
-        dimensions = channels - (described(graph, "channels")[0][-1] == "c")
-        if channels != form.channels or (dimensions != form.dimensions and not self.either_third):
-            raise StgraphError(
-                f"The model takes {form}, but the graph has {dimensions} "
-                f"coordinates in {channels} channels."
-            )
+        channels = graph["joint"].x.shape[-1]
+        self._check_form(channels - (described(graph, "channels")[0][-1] == "c"), channels)
         return lower(graph, self.topology, strict=not self.encoder.takes_hetero_data)
+
+    def graph_of(self, poses: Poses, slots: int | None = None) -> HeteroData | DenseGraph:
+        """The poses as the cheapest graph that the encoder takes. See `Poses.graph`."""
+        dimensions = poses.points.shape[-1]
+        self._check_form(dimensions, dimensions + (poses.confidence is not None))
+        topology = get_topology(self.spec.form.layout, self.spec.input.bones, poses.points.device)
+        return (poses.graph if self.encoder.takes_hetero_data else poses.dense)(topology, slots)
 
     def encode(self, graph: HeteroData | DenseGraph) -> Encoded:
         dense = graph if isinstance(graph, DenseGraph) else self.lower(graph)
@@ -159,6 +161,14 @@ class Model(nn.Module):
     def prepare_input(self, graph: DenseGraph) -> DenseGraph:
         """The graph as the encoder gets it, with the input streams in its channels."""
         return DenseGraph._make([*(self._input(name, graph) for name in SCALES), *graph[3:]])
+
+    def _check_form(self, dimensions: int, channels: int) -> None:
+        form = self.spec.form
+        if channels != form.channels or (dimensions != form.dimensions and not self.either_third):
+            raise StgraphError(
+                f"The model takes {form}, but the graph has {dimensions} "
+                f"coordinates in {channels} channels."
+            )
 
     def _rounded(self, graph: DenseGraph) -> DenseGraph:
         """Add empty persons up to a multiple of a quarter of the clips, outside BatchNorm."""

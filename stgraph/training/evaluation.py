@@ -32,7 +32,7 @@ def score_clips(model: Model, sampler: Sampler, clips: Indices, count: int = 1) 
     with progress_bar("Scoring", len(clips)) as bar:
         for batch in _batches(sampler, clips):
             graphs = (
-                sampler.poses(batch, *view).graph(sampler.topology, sampler.spec.persons)
+                model.graph_of(sampler.poses(batch, *view), sampler.spec.persons)
                 for view in views(count)
             )
             scores.append(torch.stack([model(graph).softmax(1) for graph in graphs]).mean(0).cpu())

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from stgraph.data import Poses
-from stgraph.graph import get_topology
 from stgraph.nn import Model
 from stgraph.nn.model import Encoded
 
@@ -30,12 +29,11 @@ def attempt_pretext(model: Model, poses: Poses, generator: torch.Generator) -> A
     """`poses` end with the future frames that the model's decoder asks for."""
     assert model.decoder is not None
     seen, target = model.decoder.hide(poses, generator)
-    topology = get_topology(model.spec.form.layout, model.spec.input.bones, poses.points.device)
-    graph = seen.graph(topology)
-    encoded = model.encode(graph)
+    present, slots = seen.occupied(), seen.valid.shape[1]
+    encoded = model.encode(model.graph_of(seen._replace(present=present)))
     prediction = model.decoder(*encoded)
-    persons = len(graph.track_ids)  # The model may have added empty persons after them.
-    person = encoded.graph.clip[:persons], graph.track_ids
+    persons = len(present)  # The model may have added empty persons after them.
+    person = present // slots, present % slots
     valid = prediction.valid[:persons] & target.valid[person]
     goal = torch.where(valid[..., None], target.points[person], 0)
 
