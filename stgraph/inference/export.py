@@ -62,7 +62,8 @@ class FromKeypoints(nn.Module):
         spec, form = self.spec.input, self.spec.form
         clip = torch.arange(keypoints.shape[0])[:, None]
         weight = torch.where(valid, keypoints[..., -1], 0) if form.confidence else valid.float()
-        main = weight.sum((2, 3)).argsort(dim=1, descending=True)[:, : spec.persons]
+        kept = torch.sym_min(keypoints.shape[1], spec.persons)  # torch 2.11 cannot size a slice.
+        main = weight.sum((2, 3)).topk(kept).indices
         values = torch.where(valid[..., None], keypoints, torch.nan)[clip, main].transpose(1, 2)
         occupied = valid[clip, main].any(3).any(1).float()  # [clips, frames]
         first = occupied.argmax(1)
