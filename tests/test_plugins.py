@@ -2,6 +2,7 @@ import itertools
 import json
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import pytest
@@ -296,3 +297,12 @@ def test_a_partial_settings_file_changes_a_recipe():
     ]
     with pytest.raises(StgraphError, match="would change nothing"):
         stgraph.run(config="run/config.toml", preset="paper")
+
+
+def test_commands_hide_the_deprecation_that_importing_pyg_raises(cli):
+    with warnings.catch_warnings(record=True) as shown:
+        warnings.simplefilter("always")
+        cli("plugins")
+        for message in ("`torch.jit.script` is deprecated. Please switch.", "another"):
+            warnings.warn(message, FutureWarning, stacklevel=1)
+    assert [str(warning.message) for warning in shown] == ["another"]

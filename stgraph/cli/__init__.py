@@ -1,5 +1,6 @@
 """The `stgraph` command. A subcommand imports torch only when it runs."""
 
+import warnings
 from typing import Any
 
 import click
@@ -32,3 +33,5 @@ class _Commands(click.Group):
 @click.version_option(stgraph.__version__)
 def main() -> None:
     """Action recognition from skeleton sequences."""
+    # PyG causes this as it is imported, and users can do nothing about it.
+    warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")
