@@ -68,6 +68,7 @@ def step_shares(name, preset, clips):
         every[:clips],
         torch.Generator(),
         0,
+        1,
     )
     model = stgraph.create_model(name, form.layout, 12, preset=preset)
     mining = stgraph.create_loss(**config.loss) if config.loss else None

@@ -221,7 +221,7 @@ def test_a_step_never_reads_from_the_device(method, decoder):
     context = StageSpec(model, stgraph.create_loss("tohjm"), torch.ones(3))
     mirroring = {} if method == "self-supervised" else {"mirror": 0.5}
     stage = registry.build("stage", {"name": method, **mirroring}, context).to(device)
-    step = Step(feed, np.arange(3), torch.Generator(), 0.5)
+    step = Step(feed, np.arange(3), torch.Generator(), 1, 2)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(torch, "autocast", lambda *_, **__: ExitStack())
         stage(step)["loss"].backward()

@@ -292,5 +292,5 @@ def test_the_teachers_view_of_a_clip_is_testings():
     sampler, turn = Sampler(clips, spec, torch.device("cpu")), {"rotate": {}}
     augmentations = build_augmentations(turn, clips.form.layout)
     feed = Feed(sampler, np.array([2, 0]), np.zeros(2, int), augmentations, 0.5, 1.0)
-    plain = Step(feed, np.array([0]), torch.Generator(), 0).plain()
+    plain = Step(feed, np.array([0]), torch.Generator(), 0, 1).plain()
     assert plain.points.equal(sampler.poses(np.array([2]), 0.1, 0.9).points)

@@ -1,30 +1,36 @@
 """Consistency training: an averaged teacher labels clips that the student sees distorted."""
 
 import copy
-from typing import Any
+import math
+from typing import Annotated, Any
 
+import msgspec
 import torch
 from torch import Tensor
-from torch.nn import functional
 
+from stgraph.graph.transfer import send
 from stgraph.plugin.settings import Fraction, NonNegative, Positive
 from stgraph.training import StageSpec, Step
 from stgraph.training.feed import build_augmentations
+from stgraph_basics.guessing import balance_scores, spread_scores
 from stgraph_basics.stages import Supervised
 
-_PRIOR_MEMORY = 0.98
 _RAMP = 0.2  # The share of the stage over which the teacher's labels come to full weight.
+_SURVEYED, _SURVEYED_A_CLASS = 2000, 32  # Clips that the teacher labels together: the larger.
+_SURVEYED_A_STEP = 40  # Sets the steps for which those labels serve.
+_CLIPS_AT_ONCE = 64
 
 
 class Consistency(Supervised):
     """Cross-entropy on the labels, and on an averaged teacher's confident guesses for the rest.
 
-    The guesses are first reweighted so that each class gets its share of the labelled clips;
-    without that, the easy and the common classes take over.
+    The teacher labels many clips together, in rounds: similar clips then agree, and the easy and
+    the common classes do not take over.
     """
 
-    prior: Tensor
-    guessed: Tensor
+    shares: Tensor
+    guesses: Tensor
+    confidence: Tensor
 
     def __init__(
         self,
@@ -33,7 +39,9 @@ class Consistency(Supervised):
         ratio: Positive = 1.0,
         weight: NonNegative = 1.0,
         start: Fraction = 0.3,
-        threshold: Fraction = 0.6,
+        threshold: Fraction = 0.8,
+        neighbours: Annotated[int, msgspec.Meta(ge=0)] = 4,
+        reach: NonNegative = 1.0,
         decay: Fraction = 0.95,
         decoder_weight: NonNegative = 0.1,
         smoothing: Fraction = 0.0,
@@ -45,26 +53,31 @@ class Consistency(Supervised):
         """
         super().__init__(spec, decoder_weight=decoder_weight, smoothing=smoothing, mirror=mirror)
         self.ratio, self.weight, self.threshold = ratio, weight, threshold
-        self.start, self.decay = start, decay
+        self.start, self.decay, self.neighbours, self.reach = start, decay, neighbours, reach
         self.strong = build_augmentations(strong or {}, spec.model.spec.form.layout)
         self.teacher = copy.deepcopy(spec.model).requires_grad_(False)
-        self.register_buffer("prior", spec.label_counts / spec.label_counts.sum())
-        self.register_buffer("guessed", self.prior.clone())
+        surveyed = max(_SURVEYED, _SURVEYED_A_CLASS * len(spec.label_counts))
+        self.interval = surveyed // _SURVEYED_A_STEP
+        self.register_buffer("shares", spec.label_counts / spec.label_counts.sum())
+        self.register_buffer("guesses", torch.zeros(surveyed, dtype=torch.long))
+        self.register_buffer("confidence", torch.zeros(surveyed))
 
     def forward(self, step: Step) -> dict[str, Tensor]:
-        if step.progress < self.start:  # An untaught teacher's mistakes would be learned for good.
+        if self._taught(step) < 0:  # An untaught teacher's mistakes would be learned for good.
             values = super().forward(step)
             return {
                 **values,
                 **dict.fromkeys(("consistency", "confident"), 0 * values["loss"].detach()),
             }
-        others = step.draw(max(1, round(self.ratio * len(step))))
-        guesses, sure = self._guess(others)
-        both = step.join(others)
+        surveyed, count = self._survey(step), max(1, round(self.ratio * len(step)))
+        drawn = torch.randint(len(surveyed), (count,), generator=step.generator)
+        both = step.join(surveyed.take(drawn.numpy()))
         votes, values = self.classify(both, both.augment(both.poses(self.horizon), self.strong))
-        known, unknown = votes.split([len(step), len(others)])
+        known, unknown = votes.split([len(step), count])
         values = self.score(known, step.labels, values)
-        consistency = (self.cross_entropy(unknown, guesses) * sure).mean()
+        drawn = send(drawn, votes.device)
+        sure = self.confidence[drawn] >= self.threshold
+        consistency = (self.cross_entropy(unknown, self.guesses[drawn]) * sure).mean()
         return {
             **values,
             "loss": values["loss"]
@@ -74,12 +87,19 @@ class Consistency(Supervised):
         }
 
     @torch.no_grad()
-    def _guess(self, clips: Step) -> tuple[Tensor, Tensor]:
-        scores = self.teacher.eval()(self.teacher.graph_of(clips.plain())).float().softmax(1)
-        self.guessed.lerp_(scores.mean(0), 1 - _PRIOR_MEMORY)
-        aligned = functional.normalize(scores * self.prior / self.guessed.clamp(min=1e-8), 1)
-        confidence, guesses = aligned.max(1)
-        return guesses, confidence >= self.threshold
+    def before_step(self, step: Step) -> None:
+        if self._taught(step) < 0 or self._taught(step) % self.interval:
+            return
+        teacher, clips = self.teacher.eval(), self._survey(step)
+        batches = (
+            clips.take(slice(first, first + _CLIPS_AT_ONCE)).plain()
+            for first in range(0, len(clips), _CLIPS_AT_ONCE)
+        )
+        pooled = torch.cat([teacher.pool(teacher.encode(teacher.graph_of(b))) for b in batches])
+        scores = teacher.classifier(pooled).softmax(1)
+        scores = spread_scores(scores, pooled.flatten(1), clips.labels, self.neighbours)
+        scores = balance_scores(scores, clips.labels, self.shares, self.reach)
+        self.confidence[: len(clips)], self.guesses[: len(clips)] = scores.max(1)
 
     @torch.no_grad()
     def after_step(self, step: Step) -> None:
@@ -88,3 +108,10 @@ class Consistency(Supervised):
             for m in (self.teacher, self.model)
         )
         torch._foreach_lerp_(ours, theirs, 1 - self.decay)
+
+    def _taught(self, step: Step) -> int:
+        """Steps since the teacher's first round; negative before it."""
+        return step.number - math.ceil(self.start * step.total)
+
+    def _survey(self, step: Step) -> Step:
+        return step.survey(len(self.guesses), self._taught(step) // self.interval)

@@ -56,7 +56,7 @@ class Trainer:
             if strange := settings.max_norm.keys() - {"encoder", "classifier", "decoder"}:
                 raise unknown("module in max_norm", min(strange), stage.trains)
             with torch.no_grad():
-                stage(Step(self.feed, self.feed.pool(stage.pool)[:2], stream("rehearsal"), 0.9))
+                stage(Step(self.feed, self.feed.pool(stage.pool)[:2], stream("rehearsal"), 9, 10))
 
     def fit(self, folder: RunFolder) -> None:
         if folder.checkpoint.exists():
@@ -116,14 +116,13 @@ class Trainer:
                     order = self.feed.epoch(stage.pool, settings, ranks, stream(seed, name, epoch))
                 place = (seed, name, epoch, index, rank)
                 seed_layers(fabric.device, *place, "layers")
-                step = Step(
-                    self.feed, order[index, rank::ranks], stream(*place), state.step / total
-                )
+                step = Step(self.feed, order[index, rank::ranks], stream(*place), state.step, total)
                 rate = learning_rate(settings, state.step, steps)
                 for group in optimiser.param_groups:
                     group["lr"] = rate
                 if self.model.round_persons:
                     torch.compiler.cudagraph_mark_step_begin()
+                stage.before_step(step)
                 values = wrapped(step)
                 share = len(step) * ranks / size  # Ranks may differ by a clip.
                 fabric.backward(values["loss"] * share)

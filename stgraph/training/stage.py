@@ -27,28 +27,40 @@ class StageSpec:
 class Step:
     """One batch of clips. All its randomness comes from `generator`, so a step can be replayed.
 
-    `labels` is [clips], and -1 for a clip without one. `progress` runs from 0 to 1 in a stage.
+    `labels` is [clips], and -1 for a clip without one. It comes after `number` of the stage's
+    `total` steps.
     """
 
     def __init__(
-        self, feed: Feed, positions: Indices, generator: torch.Generator, progress: float
+        self, feed: Feed, positions: Indices, generator: torch.Generator, number: int, total: int
     ) -> None:
         self._feed, self._positions = feed, positions
-        self.generator, self.progress = generator, progress
+        self.generator, self.number, self.total = generator, number, total
         self.labels = send(torch.from_numpy(feed.labels[positions]), feed.sampler.device)
 
     def __len__(self) -> int:
         return len(self._positions)
 
-    def draw(self, count: int) -> "Step":
-        """`count` more clips, drawn from all the training clips, labelled or not."""
-        positions = torch.randint(len(self._feed.clips), (count,), generator=self.generator)
-        return Step(self._feed, positions.numpy(), self.generator, self.progress)
+    @property
+    def progress(self) -> float:
+        """From 0 to 1 in a stage."""
+        return self.number / self.total
+
+    def survey(self, count: int, key: int) -> "Step":
+        """Up to `count` of all the training clips, labelled or not, and none twice.
+
+        A `key` gives the same clips in every step and on every rank.
+        """
+        clips = len(self._feed.clips)
+        return self._with(np.random.default_rng(key).choice(clips, min(count, clips), False))
+
+    def take(self, indices: Indices | slice) -> "Step":
+        """Some of these clips."""
+        return self._with(self._positions[indices])
 
     def join(self, other: "Step") -> "Step":
         """These clips and then the other's, to go through the model together."""
-        positions = np.concatenate([self._positions, other._positions])
-        return Step(self._feed, positions, self.generator, self.progress)
+        return self._with(np.concatenate([self._positions, other._positions]))
 
     def poses(self, horizon: int = 0, crop: float | None = None) -> Poses:
         """A fresh random view of the clips, with the run's warp, augmentations and default `crop`.
@@ -81,6 +93,9 @@ class Step:
     def graph(self, poses: Poses) -> Batch:
         return poses.graph(self._feed.sampler.topology)
 
+    def _with(self, positions: Indices) -> "Step":
+        return Step(self._feed, positions, self.generator, self.number, self.total)
+
 
 class Stage(nn.Module):
     """A way of training. `forward` returns `{"loss": ...}`, and any other scalars to be logged.
@@ -98,6 +113,9 @@ class Stage(nn.Module):
 
     def forward(self, step: Step) -> dict[str, Tensor]:
         raise NotImplementedError
+
+    def before_step(self, step: Step) -> None:
+        """Called before `forward`, in float32. Rank 0's buffers then go to the other ranks."""
 
     def after_step(self, step: Step) -> None:
         """Called when the optimiser has stepped."""
