@@ -59,7 +59,7 @@ def few_labels(plugin):
 GROUPS = {
     "recipes": {
         f"{name} ucla": {"plugin": name, "dataset": "ucla"}
-        for name in ("tohjm", "istgcn", "stgcnpp")
+        for name in ("swift", "tohjm", "istgcn", "stgcnpp")
     },
     "swift": {f"swift {name}": {"plugin": "swift", "dataset": name} for name in DATASETS},
     **{
@@ -152,6 +152,9 @@ def main(groups, seeds, preset, device, jobs, out):
             report(
                 f"{name}, ensemble", [stgraph.evaluate(folders[name], device=device, quiet=True)]
             )
+    if GROUPS["recipes"].keys() <= cases.keys():
+        mixes = zip(*(folders[name] for name in GROUPS["recipes"]), strict=True)
+        report("recipes, ensemble", [stgraph.evaluate(m, device=device, quiet=True) for m in mixes])
 
 
 if __name__ == "__main__":
