@@ -148,7 +148,7 @@ def main(groups, seeds, preset, device, jobs, out):
             for result, pair in zip(found, both, strict=True):
                 result.update(stgraph.evaluate(pair, weights=[1, 0], device=device, quiet=True))
         report(name, found, tail=name in GROUPS["long-tail"])
-        if name in GROUPS["swift"]:
+        if name in GROUPS["swift"] and seeds > 1:
             report(
                 f"{name}, ensemble", [stgraph.evaluate(folders[name], device=device, quiet=True)]
             )
