@@ -13,7 +13,7 @@ import pytest
 import torch
 
 import stgraph
-from stgraph import StgraphError
+from stgraph import StgraphError, testing
 from stgraph.data import InputSpec
 from stgraph.data.packed import PackedClips
 from stgraph.data.prepare import Preparer
@@ -27,6 +27,7 @@ from stgraph.training.metrics import accuracy, wilson_interval
 from stgraph.training.optimiser import learning_rate
 from stgraph.training.resolve import resolve
 from stgraph.training.settings import StageSettings
+from stgraph_basics.stages import Supervised
 from stgraph_datasets.demo import perform
 from support import (
     QUICK,
@@ -294,3 +295,17 @@ def test_the_teachers_view_of_a_clip_is_testings():
     feed = Feed(sampler, np.array([2, 0]), np.zeros(2, int), augmentations, 0.5, 1.0)
     plain = Step(feed, np.array([0]), torch.Generator(), 0, 1).plain()
     assert plain.points.equal(sampler.poses(np.array([2]), 0.1, 0.9).points)
+
+
+def test_a_stage_is_prepared_before_every_forward_even_the_first():
+    class Prepared(Supervised):
+        prepared = None
+
+        def before_step(self, step):
+            self.prepared = step
+
+        def forward(self, step):
+            assert self.prepared is step
+            return super().forward(step)
+
+    testing.check_stage(Prepared)

@@ -55,8 +55,10 @@ class Trainer:
             stage = self._build(name, copy.deepcopy(self.model))
             if strange := settings.max_norm.keys() - {"encoder", "classifier", "decoder"}:
                 raise unknown("module in max_norm", min(strange), stage.trains)
+            step = Step(self.feed, self.feed.pool(stage.pool)[:2], stream("rehearsal"), 9, 10)
+            stage.before_step(step)
             with torch.no_grad():
-                stage(Step(self.feed, self.feed.pool(stage.pool)[:2], stream("rehearsal"), 9, 10))
+                stage(step)
 
     def fit(self, folder: RunFolder) -> None:
         if folder.checkpoint.exists():
